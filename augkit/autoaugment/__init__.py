@@ -1,0 +1,1 @@
+"""AutoAugment: policies, the transform, the LSTM controller, PPO and the rewards."""
