@@ -1,0 +1,140 @@
+"""What the rest of augkit sees of the data: three splits of uint8 tensors."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from augkit.datasets import splitting
+from augkit.datasets.listing import a_few
+from augkit.datasets.pixels import identities
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Split:
+    """uint8 N,C,H,W images and their int64 labels."""
+
+    images: Tensor
+    labels: Tensor
+    # Validation only. Marked before any cap, so no cap or size moves an image to the other half.
+    for_verdict: Tensor | None = None
+
+    def __post_init__(self) -> None:
+        images, labels = self.images, self.labels
+        if images.dtype != torch.uint8 or images.ndim != 4 or images.shape[1] not in (1, 3):
+            found = f"{images.dtype} {tuple(images.shape)}"
+            raise ValueError(f"a Split needs uint8 N,C,H,W images with C of 1 or 3, not {found}")
+        if labels.dtype != torch.int64 or labels.shape != images.shape[:1]:
+            found = f"{labels.dtype} {tuple(labels.shape)}"
+            raise ValueError(f"{len(images)} images need as many int64 labels, not {found}")
+        object.__setattr__(self, "images", images.contiguous())
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __repr__(self) -> str:
+        return f"Split(images of shape {tuple(self.images.shape)})"
+
+    def __getitem__(self, index: Tensor | np.ndarray | slice) -> "Split":
+        marks = None if self.for_verdict is None else self.for_verdict[index]
+        return Split(self.images[index], self.labels[index], marks)
+
+    def sample(self, n: int, seed: int = 0) -> "Split":
+        """A stratified subset of at most `n` images that keeps every class."""
+        if n >= len(self):
+            return self
+        halves = None if self.for_verdict is None else self.for_verdict.numpy()
+        return self[splitting.subset(self.labels.numpy(), n, seed, halves)]
+
+    def resized(self, side: int) -> "Split":
+        """The same images, shrunk so that the longer side is at most `side`."""
+        height, width = self.images.shape[2:]
+        if (scale := side / max(height, width)) >= 1:
+            return self
+        size = max(1, round(height * scale)), max(1, round(width * scale))
+        images = torch.nn.functional.interpolate(self.images, size, mode="bilinear", antialias=True)
+        return replace(self, images=images)
+
+    def arrays(self) -> list[np.ndarray]:
+        """Each image as an H,W,C view."""
+        return list(self.images.permute(0, 2, 3, 1).numpy())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Searches score on `search_val`, verdicts on `verdict_val`; `test` is only ever reported."""
+
+    train: Split
+    val: Split
+    test: Split
+    class_names: list[str]
+    name: str = "arrays"
+    split_seed: int = 0
+    notes: Sequence[str] = ()  # what loading found and did, as lines of the summary
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.class_names)
+
+    @property
+    def splits(self) -> dict[str, Split]:
+        return {"train": self.train, "val": self.val, "test": self.test}
+
+    @cached_property
+    def for_verdict(self) -> Tensor:
+        """Which validation images no search may see."""
+        if self.val.for_verdict is not None:
+            return self.val.for_verdict
+        units = splitting.find_units(identities(self.val.arrays()))
+        return torch.from_numpy(splitting.halve(self.val.labels.numpy(), units, self.split_seed))
+
+    @cached_property
+    def search_val(self) -> Split:
+        return self._half(~self.for_verdict)
+
+    @cached_property
+    def verdict_val(self) -> Split:
+        return self._half(self.for_verdict)
+
+    def _half(self, marks: Tensor) -> Split:
+        if not marks.any():
+            raise ValueError("validation needs at least 2 distinct images (or groups) to be halved")
+        return Split(self.val.images[marks], self.val.labels[marks])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with any pixel, label or class name, and with how the images are split."""
+        shapes = [split.images.shape for split in self.splits.values()]
+        digest = hashlib.sha256(json.dumps([list(self.class_names), shapes]).encode())
+        for split in self.splits.values():
+            digest.update(split.images.numpy().data)
+            digest.update(split.labels.numpy().tobytes())
+        digest.update(self.for_verdict.numpy().tobytes())
+        return digest.hexdigest()[:16]
+
+    def summary(self) -> str:
+        """What was found, in a few lines."""
+        channels, height, width = self.train.images.shape[1:]
+        counts = {
+            name: split.labels.bincount(minlength=self.num_classes).tolist()
+            for name, split in self.splits.items()
+        }
+        classes = [f"{c} ({n:,})" for c, n in zip(self.class_names, counts["train"], strict=True)]
+        lines = [
+            f"{self.name}: {self.num_classes} classes at {width}×{height} px, "
+            + ("grey" if channels == 1 else "colour"),
+            "images: " + ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items()),
+            f"classes (training images): {a_few(classes)}",
+        ]
+        for name, row in counts.items():
+            if absent := [c for c, n in zip(self.class_names, row, strict=True) if not n]:
+                lines.append(f"no {name} images of: {a_few(absent)}")
+        return "\n  ".join([*lines, *self.notes])

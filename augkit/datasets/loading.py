@@ -1,0 +1,186 @@
+"""`load_dataset`: list the images, split the list, cap it, and only then decode what is left."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from augkit.datasets import arrays, cache, folders, hub, pixels, splitting, table
+from augkit.datasets.dataset import Dataset, Split
+from augkit.datasets.embedded import SAMPLE
+from augkit.datasets.listing import Listing, a_few
+from augkit.datasets.splitting import SPLITS, TRAIN, VAL
+from augkit.files import bundled
+
+
+@dataclass(frozen=True)
+class Options:
+    size: int | None
+    split_seed: int
+    max_train: int | None
+    max_held_out: int | None
+    memory_gb: float
+
+    def __post_init__(self) -> None:
+        for name, least in {"size": 1, "split_seed": 0, "max_train": 1, "max_held_out": 1}.items():
+            value = getattr(self, name)
+            whole = isinstance(value, Integral) and int(value) >= least
+            if not whole and (value is not None or name == "split_seed"):
+                raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}")
+        if not self.memory_gb > 0:
+            raise ValueError(f"memory_gb must be above 0, not {self.memory_gb!r}")
+
+
+def load_dataset(
+    source: Any,
+    *,
+    size: int | None = None,
+    split_seed: int = 0,
+    max_train: int | None = None,
+    max_held_out: int | None = None,
+    memory_gb: float = 8.0,
+) -> Dataset:
+    """Read labelled images into training, validation and test tensors.
+
+    Args:
+        source: "fashion-sample"; a path to class folders, a CSV or an .npz; "cifar10", "cifar100",
+            "svhn", "fashion-mnist", "tiny-imagenet" or "hf:owner/name"; (images, labels) or a dict
+            with the keys of an .npz; a torch Dataset; or a Dataset that is already loaded.
+        size: Each image's centre is scaled to a square of this side. By default, images that are
+            all alike and at most 128 px keep their size, and others get 64.
+        split_seed: Chooses the splits that the source does not give, and what a cap keeps.
+        max_train: Caps the training split.
+        max_held_out: Caps validation and test, each.
+        memory_gb: Images that would take more than this are refused before they are decoded.
+    """
+    options = Options(size, split_seed, max_train, max_held_out, memory_gb)
+    if isinstance(source, Dataset):
+        return adjusted(source, options)
+    name, listing = read(source, options)
+    if not isinstance(source, str | os.PathLike) or isinstance(listing.items[0], np.ndarray):
+        return build(name, listing, options)
+    key = os.path.abspath(source), size, split_seed, max_train, max_held_out
+    data = cache.cached(listing, key, lambda: build(name, listing, options))
+    pixels.check_memory(sum(map(len, data.splits.values())), data.train.images.shape[1:], memory_gb)
+    return data
+
+
+def read(source: Any, options: Options) -> tuple[str, Listing]:
+    """The source's name, and its images as the right reader lists them."""
+    if isinstance(source, str | os.PathLike):
+        return read_named(source, options.memory_gb)
+    if type(source).__module__ in ("datasets.arrow_dataset", "datasets.dataset_dict"):
+        return type(source).__name__, hub.read_hub(source)
+    if isinstance(source, Mapping):
+        return "arrays", arrays.read_arrays(source)
+    if isinstance(source, tuple) and len(source) == 2:
+        return "arrays", arrays.read_arrays({"x_train": source[0], "y_train": source[1]})
+    if isinstance(source, torch.utils.data.Dataset | list):
+        return type(source).__name__, arrays.read_torch(source, options.size, options.memory_gb)
+    raise TypeError(
+        f"cannot load images from a {type(source).__name__}: give a name, a path, "
+        "(images, labels), a dict of arrays or a torch Dataset"
+    )
+
+
+def read_named(source: str | os.PathLike, memory_gb: float) -> tuple[str, Listing]:
+    if source == SAMPLE:
+        return SAMPLE, arrays.read_npz(bundled("data") / f"{SAMPLE}.npz", memory_gb)
+    if isinstance(source, str) and (full_id := hub.hub_id(source)):
+        return source, hub.read_hub(hub.fetch(full_id))
+    path = Path(os.path.abspath(os.path.expanduser(source)))
+    if not source or not path.exists():
+        raise FileNotFoundError(
+            f"no file or folder {os.fspath(source)!r}. The named datasets are "
+            f"{', '.join([SAMPLE, *hub.NAMED])}; any other on the Hub is {hub.PREFIX}owner/name"
+        )
+    if path.is_dir():
+        return path.name, folders.read_folders(path)
+    if path.suffix.lower() == ".npz":
+        return path.stem, arrays.read_npz(path, memory_gb)
+    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        return path.stem, table.read_table(path)
+    raise ValueError(f"{path} is not a folder, a .csv or an .npz: unpack or export it first")
+
+
+def build(name: str, listing: Listing, options: Options) -> Dataset:
+    labels, seed = listing.labels, int(options.split_seed)
+    if len(found := np.unique(labels[listing.splits == TRAIN])) < 2:
+        raise ValueError(f"{name} needs training images of at least 2 classes, not {len(found)}")
+    units = splitting.find_units(pixels.identities(listing.items), listing.groups)
+    splits = splitting.complete(listing.splits, labels, units, listing.class_names, seed)
+    for_verdict = np.zeros(len(labels), dtype=bool)
+    for_verdict[splits == VAL] = splitting.halve(labels[splits == VAL], units[splits == VAL], seed)
+    notes = [*listing.notes, *split_notes(listing, units, seed)]
+    return decoded(name, replace(listing, splits=splits, notes=notes), for_verdict, options)
+
+
+def split_notes(listing: Listing, units: np.ndarray, seed: int) -> list[str]:
+    notes = []
+    if made := [name for split, name in enumerate(SPLITS) if split not in listing.splits]:
+        notes.append(f"{' and '.join(made)} cut from the training images with split_seed={seed}")
+    held_out = listing.splits != TRAIN
+    if leaks := np.isin(units[held_out], units[~held_out]).sum():
+        notes.append(f"kept as given: {leaks:,} held-out images have a copy or a group in train")
+    lower = [name.lower() for name in listing.class_names]
+    if twins := [name for name in listing.class_names if lower.count(name.lower()) > 1]:
+        notes.append(f"separate classes that differ only in letter case: {a_few(twins)}")
+    return notes
+
+
+def decoded(
+    name: str,
+    listing: Listing,
+    for_verdict: np.ndarray,
+    options: Options,
+    keep_up_to: int = pixels.SMALL,
+) -> Dataset:
+    """Cap each split of a fully split listing, and decode the images that remain."""
+    seed, notes, kept = int(options.split_seed), list(listing.notes), []
+    for split, split_name in enumerate(SPLITS):
+        rows = np.flatnonzero(listing.splits == split)
+        cap = (options.max_train if split == TRAIN else options.max_held_out) or len(rows)
+        halves = for_verdict[rows] if split == VAL else None
+        kept.append(rows[splitting.subset(listing.labels[rows], cap, seed, halves)])
+        if cap < len(rows):
+            notes.append(f"{split_name} capped at {cap:,} of {len(rows):,} images")
+    items = [listing.items[row] for row in np.concatenate(kept)]
+    shape = pixels.working_shape(items, options.size, keep_up_to)
+    pixels.check_memory(len(items), shape, options.memory_gb)
+    images, sizes = pixels.decode(items, shape)
+    notes += size_notes(listing.sizes or sizes, (shape[2], shape[1]))
+    parts = np.split(images, np.cumsum([len(rows) for rows in kept[:-1]]))
+    train, val, test = (
+        Split(torch.from_numpy(part), torch.from_numpy(listing.labels[rows]))
+        for part, rows in zip(parts, kept, strict=True)
+    )
+    val = replace(val, for_verdict=torch.from_numpy(for_verdict[kept[VAL]]))
+    return Dataset(train, val, test, listing.class_names, name, seed, notes)
+
+
+def size_notes(sizes: Sequence[pixels.Size], working: pixels.Size) -> list[str]:
+    ordered = sorted(set(sizes), key=lambda size: size[0] * size[1])
+    ends = dict.fromkeys(f"{width}×{height}" for width, height in (ordered[0], ordered[-1]))
+    return [] if ordered == [working] else [f"resized from {' to '.join(ends)} px"]
+
+
+def adjusted(data: Dataset, options: Options) -> Dataset:
+    """A loaded Dataset with a size and caps applied. Its splits and their seed stay."""
+    shape, parts = data.train.images.shape[2:], data.splits.values()
+    caps = options.max_train, options.max_held_out, options.max_held_out
+    fits = all(cap is None or len(part) <= cap for part, cap in zip(parts, caps, strict=True))
+    if fits and (options.size is None or shape == (options.size, options.size)):
+        return data
+    splits = np.repeat(np.arange(3), [len(part) for part in parts])
+    for_verdict = np.zeros(len(splits), dtype=bool)
+    for_verdict[splits == VAL] = data.for_verdict.numpy()
+    items = [image for part in parts for image in part.arrays()]
+    labels = torch.cat([part.labels for part in parts]).numpy()
+    listing = Listing(items, labels, data.class_names, splits, notes=list(data.notes))
+    options = replace(options, split_seed=data.split_seed)
+    return decoded(data.name, listing, for_verdict, options, keep_up_to=max(shape))

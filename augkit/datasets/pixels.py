@@ -1,0 +1,189 @@
+"""From one image of any kind to the pixels that a viewer would show, and from many to one array."""
+
+import hashlib
+import io
+import os
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import numpy as np
+from PIL import Image, ImageOps
+from tqdm import tqdm
+
+from augkit.datasets.listing import Item, a_few
+
+T = TypeVar("T")
+Size = tuple[int, int]  # width and height, as Pillow has them
+
+SMALL = 128  # images that are all alike keep their size up to this side
+DEFAULT_SIZE = 64
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
+UNREADABLE = (OSError, SyntaxError, ValueError, EOFError)  # what Pillow raises for a bad file
+
+
+class TooLarge(ValueError):
+    """Input past the limit on pixels or on memory."""
+
+
+def on_every_core(work: Callable[[int], T], count: int, doing: str) -> Iterator[T]:
+    """`work(0)`, `work(1)`, ... Threads suffice: Pillow and hashlib release the GIL."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    chunks = [range(start, min(start + 16, count)) for start in range(0, count, 16)]
+    with ThreadPoolExecutor(cores) as pool, progress(count, doing) as bar:
+        for results in pool.map(lambda chunk: [work(i) for i in chunk], chunks):
+            bar.update(len(results))
+            yield from results
+
+
+def progress(count: int | None, doing: str) -> tqdm:
+    return tqdm(total=count, desc=doing, unit=" images", delay=2, leave=False)
+
+
+def identities(items: Sequence[Item]) -> list[Hashable]:
+    """Keys that are equal just for identical files, or identical arrays."""
+    lengths = [os.path.getsize(item) if isinstance(item, str) else 0 for item in items]
+    repeats = Counter(lengths)
+
+    def identity(i: int) -> Hashable:
+        if not isinstance(item := items[i], str):
+            return hashlib.sha256(item.tobytes()).digest()
+        if repeats[lengths[i]] == 1:  # a file of unique length has no copy, and need not be read
+            return lengths[i]
+        with open(item, "rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+
+    if any(lengths):
+        return list(on_every_core(identity, len(items), "Looking for copies"))
+    return [identity(i) for i in range(len(items))]
+
+
+def as_bytes(values: np.ndarray, what: str) -> np.ndarray:
+    """uint8 from integers in 0–255 or floats in 0–1. Any other scale would be a guess."""
+    if values.dtype == np.uint8:
+        return values
+    if values.dtype.kind not in "biuf":
+        raise TypeError(f"{what} must hold pixel values, not {values.dtype}")
+    top = 255 if values.dtype.kind in "iu" else 1
+    if not (values.min() >= 0 and values.max() <= top):
+        raise ValueError(
+            f"{what} holds {values.dtype} values from {values.min():g} to {values.max():g}: "
+            "give uint8, or floats in 0–1 that are not yet normalised"
+        )
+    return (np.rint(values * 255) if top == 1 else values).astype(np.uint8)
+
+
+def describe(item: Item) -> str:
+    return item if isinstance(item, str) else "an image in the dataset"
+
+
+def open_image(item: Item) -> Image.Image:
+    """Read a file's header only: its size and mode are known before any pixel is decoded."""
+    if isinstance(item, np.ndarray):
+        return Image.fromarray(item[..., 0] if item.shape[2] == 1 else item)
+    limit = Image.MAX_IMAGE_PIXELS
+    with suppress(Image.DecompressionBombError):
+        image = Image.open(item if isinstance(item, str) else io.BytesIO(item), formats=FORMATS)
+        if limit is None or image.width * image.height <= limit:
+            return image
+        image.close()
+    raise TooLarge(
+        f"{describe(item)} is past the limit of {limit:,} pixels: "
+        "scale it down, or raise PIL.Image.MAX_IMAGE_PIXELS"
+    )
+
+
+def as_viewed(image: Image.Image) -> Image.Image:
+    """8-bit grey or RGB, upright, and on white where it is transparent."""
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode == "F" or image.mode.startswith("I"):  # Pillow's convert would clip these
+        values = np.asarray(image)
+        grey = as_bytes(values if image.mode == "F" else values >> 8, "the image")
+        clear = values == image.info.get("transparency", -1)
+        return Image.fromarray(np.where(clear, np.uint8(255), grey))
+    mode = "L" if is_grey(image) else "RGB"
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image if image.mode == mode else image.convert(mode)
+
+
+def is_grey(image: Image.Image) -> bool:
+    return image.mode != "P" and Image.getmodebase(image.mode) == "L"
+
+
+def fitted(image: Image.Image, size: Size) -> np.ndarray:
+    """H,W,C pixels: the centre of the image, scaled to fill `size`."""
+    image.draft(None, size)  # a JPEG decodes straight to 1/2, 1/4 or 1/8 of its size
+    image = as_viewed(image)
+    if image.size != size:
+        image = ImageOps.fit(image, size, Image.Resampling.BILINEAR)
+    return np.atleast_3d(np.asarray(image))
+
+
+def headers(items: Sequence[Item]) -> Iterator[tuple[Size, bool]]:
+    """Each image's size, and whether it is grey. Bad files are left for `decode` to name."""
+    for item in items:
+        if isinstance(item, np.ndarray):
+            yield (item.shape[1], item.shape[0]), item.shape[2] == 1
+            continue
+        with suppress(*UNREADABLE), open_image(item) as image:
+            sideways = image.format != "PNG" and image.getexif().get(0x0112, 1) in (5, 6, 7, 8)
+            yield (image.size[::-1] if sideways else image.size), is_grey(image)
+
+
+def working_shape(items: Sequence[Item], size: int | None, small: int) -> tuple[int, int, int]:
+    """C,H,W. Reading stops once it is settled, which for colour photos is at the first one."""
+    sizes: set[Size] = set()
+    channels = 1
+    for found, grey in headers(items):
+        sizes.add(found)
+        channels = channels if grey else 3
+        if size is None and (len(sizes) > 1 or max(found) > small):
+            size = DEFAULT_SIZE
+        if size and channels == 3:
+            break
+    width, height = (size, size) if size else next(iter(sizes), (1, 1))
+    return channels, height, width
+
+
+def check_memory(count: int, shape: Sequence[int], memory_gb: float) -> None:
+    needed = count * int(np.prod(shape)) / 1e9
+    if needed > memory_gb:
+        side = int((memory_gb * 1e9 / count / shape[0]) ** 0.5)
+        raise TooLarge(
+            f"{count:,} images at {shape[2]}×{shape[1]} px need {needed:.3g} GB, past the limit of "
+            f"{memory_gb:g} GB: set size={side} or memory_gb={needed * 1.01:.3g}, or use fewer"
+        )
+
+
+def decode(items: Sequence[Item], shape: tuple[int, int, int]) -> tuple[np.ndarray, list[Size]]:
+    """One uint8 N,C,H,W array, and the original sizes. A thread holds one original at a time."""
+    images = np.empty((len(items), *shape), dtype=np.uint8)
+    size = shape[2], shape[1]
+
+    def fill(i: int) -> Any:
+        try:
+            with open_image(items[i]) as image:
+                original = image.size
+                images[i] = fitted(image, size).transpose(2, 0, 1)  # grey spreads over 3 channels
+            return original
+        except TooLarge:
+            raise
+        except Image.UnidentifiedImageError:
+            return f"{describe(items[i])}: empty, or not one of {', '.join(FORMATS)}"
+        except UNREADABLE as error:
+            return f"{describe(items[i])}: {error}"
+
+    ready = (*shape[1:], shape[0])
+    if all(isinstance(item, np.ndarray) and item.shape == ready for item in items):
+        for image, item in zip(images.transpose(0, 2, 3, 1), items, strict=True):
+            image[...] = item
+        return images, [size]
+    results = list(on_every_core(fill, len(items), "Decoding"))
+    if failures := [result for result in results if isinstance(result, str)]:
+        listed = a_few(failures, between="\n  ")
+        raise ValueError(f"{len(failures)} image(s) cannot be read; fix or remove:\n  {listed}")
+    return images, results
