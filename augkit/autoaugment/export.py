@@ -66,7 +66,11 @@ def _check_exportable(policy: "Policy") -> None:
 def _before(policy: "Policy") -> list[str]:
     stages = []
     if policy.size:
-        stages.append(f"v2.Resize({policy.size}),")
+        height, width = policy.size
+        if height == width:  # as datasets are loaded: scaled, then cut to the middle square
+            stages += [f"v2.Resize({height}),", f"v2.CenterCrop({height}),"]
+        else:
+            stages.append(f"v2.Resize({policy.size}),")
         pad_y, pad_x = crop_padding(policy.crop, *policy.size)
         if pad_y or pad_x:
             padding = f"padding=({pad_x}, {pad_y}), fill={policy.fill}"
