@@ -55,9 +55,10 @@ def write(path: Path, stamp: str, data: Dataset) -> None:
         for field, tensor in vars(split).items()
         if tensor is not None
     }
+    arrays[stamp] = json.dumps(about)  # so a stale file fails at the first look-up
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
-        np.savez(partial, **{stamp: json.dumps(about)}, **arrays)
+        np.savez(partial, **arrays)
 
 
 def read(path: Path, stamp: str) -> Dataset:

@@ -16,13 +16,12 @@ NAMED = {
 }
 
 
-def hub_id(name: str) -> str | None:
-    """`owner/name` or `owner/name#config`, if `name` asks for a dataset on the Hub."""
-    if name.startswith(PREFIX):
-        return name.removeprefix(PREFIX)
-    return next(
-        (full for short, full in NAMED.items() if name in (short, full.split("#")[0])), None
-    )
+def hub_id(source: object) -> str | None:
+    """`owner/name` or `owner/name#config`, if `source` asks for a dataset on the Hub."""
+    if isinstance(source, str) and source.startswith(PREFIX):
+        return source.removeprefix(PREFIX)
+    known = (full for short, full in NAMED.items() if source in (short, full.partition("#")[0]))
+    return next(known, None)
 
 
 def fetch(full_id: str) -> Any:

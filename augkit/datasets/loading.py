@@ -1,6 +1,7 @@
 """`load_dataset`: list the images, split the list, cap it, and only then decode what is left."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -64,7 +65,7 @@ def load_dataset(
     name, listing = read(source, options)
     if not isinstance(source, str | os.PathLike) or isinstance(listing.items[0], np.ndarray):
         return build(name, listing, options)
-    key = os.path.abspath(source), size, split_seed, max_train, max_held_out
+    key = hub.hub_id(source) or os.path.abspath(source), size, split_seed, max_train, max_held_out
     data = cache.cached(listing, key, lambda: build(name, listing, options))
     pixels.check_memory(sum(map(len, data.splits.values())), data.train.images.shape[1:], memory_gb)
     return data
@@ -91,8 +92,8 @@ def read(source: Any, options: Options) -> tuple[str, Listing]:
 def read_named(source: str | os.PathLike, memory_gb: float) -> tuple[str, Listing]:
     if source == SAMPLE:
         return SAMPLE, arrays.read_npz(bundled("data") / f"{SAMPLE}.npz", memory_gb)
-    if isinstance(source, str) and (full_id := hub.hub_id(source)):
-        return source, hub.read_hub(hub.fetch(full_id))
+    if full_id := hub.hub_id(source):
+        return str(source), hub.read_hub(hub.fetch(full_id))
     path = Path(os.path.abspath(os.path.expanduser(source)))
     if not source or not path.exists():
         raise FileNotFoundError(
@@ -112,6 +113,9 @@ def build(name: str, listing: Listing, options: Options) -> Dataset:
     labels, seed = listing.labels, int(options.split_seed)
     if len(found := np.unique(labels[listing.splits == TRAIN])) < 2:
         raise ValueError(f"{name} needs training images of at least 2 classes, not {len(found)}")
+    for split in np.unique(listing.splits):
+        if not np.isin(labels[listing.splits == split], found).any():
+            raise ValueError(f"the {SPLITS[split]} split of {name} shares no class with train")
     units = splitting.find_units(pixels.identities(listing.items), listing.groups)
     splits = splitting.complete(listing.splits, labels, units, listing.class_names, seed)
     for_verdict = np.zeros(len(labels), dtype=bool)
@@ -127,8 +131,8 @@ def split_notes(listing: Listing, units: np.ndarray, seed: int) -> list[str]:
     held_out = listing.splits != TRAIN
     if leaks := np.isin(units[held_out], units[~held_out]).sum():
         notes.append(f"kept as given: {leaks:,} held-out images have a copy or a group in train")
-    lower = [name.lower() for name in listing.class_names]
-    if twins := [name for name in listing.class_names if lower.count(name.lower()) > 1]:
+    lower = Counter(name.lower() for name in listing.class_names)
+    if twins := [name for name in listing.class_names if lower[name.lower()] > 1]:
         notes.append(f"separate classes that differ only in letter case: {a_few(twins)}")
     return notes
 

@@ -20,6 +20,7 @@ Size = tuple[int, int]  # width and height, as Pillow has them
 
 SMALL = 128  # images that are all alike keep their size up to this side
 DEFAULT_SIZE = 64
+ORIENTATION = 0x0112  # the EXIF tag
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
 UNREADABLE = (OSError, SyntaxError, ValueError, EOFError)  # what Pillow raises for a bad file
 
@@ -130,7 +131,7 @@ def headers(items: Sequence[Item]) -> Iterator[tuple[Size, bool]]:
             yield (item.shape[1], item.shape[0]), item.shape[2] == 1
             continue
         with suppress(*UNREADABLE), open_image(item) as image:
-            sideways = image.format != "PNG" and image.getexif().get(0x0112, 1) in (5, 6, 7, 8)
+            sideways = "exif" in image.info and image.getexif().get(ORIENTATION) in (5, 6, 7, 8)
             yield (image.size[::-1] if sideways else image.size), is_grey(image)
 
 
@@ -165,6 +166,7 @@ def decode(items: Sequence[Item], shape: tuple[int, int, int]) -> tuple[np.ndarr
     size = shape[2], shape[1]
 
     def fill(i: int) -> Any:
+        """The original size, or why the image cannot be read."""
         try:
             with open_image(items[i]) as image:
                 original = image.size
