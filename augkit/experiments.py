@@ -1,0 +1,152 @@
+"""Training methods against each other over seeds."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torchvision.transforms import v2
+
+from augkit.autoaugment.policy import Policy
+from augkit.autoaugment.transform import AutoAugment, RandAugment, TrivialAugment
+from augkit.ops import Augment
+from augkit.patchmix.guide import Guide
+from augkit.patchmix.steps import check_fit, patchmix_training
+from augkit.runs import load_state, save_state
+from augkit.seeding import seeded
+from augkit.training import Job, Trainer, predict
+from augkit.training.batches import Batch, Fetch, send
+
+TRANSFORMS = {"none": Augment, "trivial": TrivialAugment, "rand": RandAugment}
+PUBLISHED = ("cifar10", "svhn", "imagenet")
+BATCH_MIXES = {"mixup": v2.MixUp, "cutmix": v2.CutMix}
+POLICIES, MIXES = (*TRANSFORMS, *PUBLISHED), ("none", *BATCH_MIXES, "patchmix")
+
+
+@dataclass(frozen=True)
+class Method:
+    """A policy and a mix, on top of the base augmentation. Each is a name, a file or an object."""
+
+    policy: str | Path | Policy = "none"
+    mix: str | Path | Guide = "none"
+
+    def __post_init__(self) -> None:
+        for field, kind, names in [("policy", Policy, POLICIES), ("mix", Guide, MIXES)]:
+            value = getattr(self, field)
+            if isinstance(value, kind) or value in names:
+                continue
+            if not isinstance(value, str | Path) or not Path(value).is_file():
+                raise ValueError(f"{field} {value!r} is no file, nor one of {', '.join(names)}")
+            object.__setattr__(self, field, kind.load(value))  # type: ignore[attr-defined]
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            field: value.to_dict() if isinstance(value, Policy | Guide) else value
+            for field, value in [("policy", self.policy), ("mix", self.mix)]
+        }
+
+    def check(self, trainer: Trainer) -> None:
+        """Refuse, before any training, what would fail on the way."""
+        if isinstance(self.mix, Guide):
+            check_fit(trainer, self.mix)
+        elif self.mix == "patchmix":
+            check_fit(trainer)
+
+    def augment(self, trainer: Trainer) -> Augment:
+        if isinstance(self.policy, Policy):
+            return AutoAugment(self.policy, **trainer.base)
+        if self.policy in PUBLISHED:
+            policy = replace(Policy.published(str(self.policy)), fill=trainer.fill)
+            return AutoAugment(policy, **trainer.base)
+        return TRANSFORMS[str(self.policy)](**trainer.base, fill=trainer.fill)
+
+    def training(self, trainer: Trainer, seed: int, name: str | None = None) -> Job[nn.Module]:
+        """Train a new model by this method, and return it."""
+        model = trainer.model(seed)
+        trained: nn.Module = model
+        how: dict[str, Any] = {}
+        if self.mix in tuple(BATCH_MIXES):
+            how = {"mix": partial(batch_mix, str(self.mix), trainer)}
+        elif self.mix != "none":
+            guide = self.mix if isinstance(self.mix, Guide) else None
+            trained, how = patchmix_training(trainer, model, seed, guide)
+        yield from trainer.job(trained, self.augment(trainer), seed, name=name, **how)
+        return model
+
+
+def batch_mix(
+    name: str, trainer: Trainer, fetch: Fetch, indices: Tensor, generator: torch.Generator
+) -> Batch:
+    """torchvision's mixup or CutMix, on the same share of each batch that PatchMix gets."""
+    classes, size = (
+        trainer.data.num_classes,
+        min(trainer.settings.batch_size, len(trainer.data.train)),
+    )
+    mix, count = BATCH_MIXES[name](num_classes=classes), round(trainer.settings.mixed_share * size)
+    images = fetch(indices).float()
+    labels = F.one_hot(send(trainer.data.train.labels[indices], images.device), classes).float()
+    with seeded(int(torch.randint(2**62, (), generator=generator))):
+        for start in range(0, len(images) if count else 0, size):
+            part = slice(start, start + count)
+            images[part], labels[part] = mix(images[part], labels[part])
+    return images, labels
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Trains one method with one seed, and returns the model's answers on some splits."""
+
+    trainer: Trainer
+    splits: tuple[str, ...]
+
+    def __call__(self, method: Method, seed: int, name: str, keep_weights: bool) -> Job[dict]:
+        model = yield from method.training(self.trainer, seed, f"{name}-running")
+        outcome: dict[str, Any] = {}
+        for split in self.splits:
+            logits = predict(model, getattr(self.trainer.data, split).images)
+            if logits.isnan().any():
+                raise ValueError("a training diverged (its outputs are NaN); lower `lr`")
+            outcome[split] = logits.argmax(1)
+        if keep_weights:
+            outcome["weights"] = {key: value.cpu() for key, value in model.state_dict().items()}
+        return outcome
+
+
+def run_trials(
+    trainer: Trainer,
+    methods: Mapping[str, Method],
+    splits: tuple[str, ...],
+    keep_weights: bool = False,
+) -> dict[str, list[dict]]:
+    """Each method's outcome for each seed. All methods share the seeds, so they pair up."""
+    first = trainer.settings.seed
+    seeds = range(first, first + trainer.settings.seeds)
+
+    def name(method: Method, seed: int) -> str:
+        key = repr((method.describe(), splits, seed)).encode()
+        return f"trial-{hashlib.sha256(key).hexdigest()[:12]}"
+
+    trials = {
+        name(method, seed): (method, seed, name(method, seed), keep_weights and seed == first)
+        for seed in seeds
+        for method in methods.values()
+    }
+    outcomes = {key: (path := trainer.path(key)) and load_state(path) for key in trials}
+
+    def keep(trial: tuple, outcome: dict) -> None:
+        outcomes[trial[2]] = outcome
+        if path := trainer.path(trial[2]):
+            save_state(path, outcome)
+            path.with_stem(f"{trial[2]}-running").unlink(missing_ok=True)
+
+    missing = [trial for key, trial in trials.items() if not outcomes[key]]
+    trainer.map(Trial(trainer, splits), missing, "training", keep)
+    return {
+        label: [outcomes[name(method, seed)] for seed in seeds]  # type: ignore[misc]
+        for label, method in methods.items()
+    }

@@ -1,0 +1,191 @@
+"""Steps 1 and 5: draw a partner and a mask for each image, then mix pixels and labels."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_flatten, tree_unflatten
+from torchvision import tv_tensors
+
+from augkit.patchmix.grid import check_grid, first_share, mix_cells
+from augkit.patchmix.guide import Guide
+from augkit.training.batches import Batch, Fetch, send
+
+
+class MixPlan(NamedTuple):
+    """Output i takes the cells where `masks[i]` is set from `first[i]`, the rest from `second[i]`."""
+
+    first: np.ndarray
+    second: np.ndarray
+    masks: np.ndarray
+
+
+class Mixed(NamedTuple):
+    images: Tensor
+    soft_labels: Tensor  # N,classes: each source's share of the pixels
+    patch_labels: Tensor  # N,P,P: the class that each cell shows
+
+
+class PatchMix(nn.Module):
+    """`images, soft_labels = mix(images, labels)`, called as torchvision's CutMix is.
+
+    Without a guide every image is mixed at random. With one, a third stays untouched, a third is
+    mixed at random and a third follows the guide. `clean_share` and `guided_share` change that.
+    """
+
+    def __init__(
+        self,
+        num_classes: int,
+        grid: int | None = None,
+        guide: Guide | None = None,
+        *,
+        clean_share: float | None = None,
+        guided_share: float = 1 / 3,
+        cell_probability: float = 0.5,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__()
+        if not isinstance(guide, Guide | None):
+            raise TypeError(f"guide must be a Guide, as from Guide.load(path), not {guide!r}")
+        self.num_classes, self.guide, self.generator = num_classes, guide, generator
+        self.grid = grid if grid is not None else guide.grid if guide else 4
+        self.clean_share = clean_share if clean_share is not None else 1 / 3 if guide else 0.0
+        self.guided_share = guided_share if guide else 0.0
+        self.cell_probability = cell_probability
+        self.check_settings()
+
+    def check_settings(self) -> None:
+        for name in ("num_classes", "grid"):
+            if not isinstance(value := getattr(self, name), int | np.integer) or value < 1:
+                raise ValueError(f"{name} must be a whole number from 1 up, not {value!r}")
+        random_share = 1 - self.clean_share - self.guided_share + 1e-9
+        if min(self.clean_share, self.guided_share, random_share) < 0:
+            raise ValueError("clean_share and guided_share must add up to between 0 and 1")
+        if not 0 <= self.cell_probability <= 1:
+            raise ValueError(f"cell_probability must be in 0–1, not {self.cell_probability}")
+        if self.guide and (classes := len(self.guide.class_names)) != self.num_classes:
+            raise ValueError(f"the guide was made for {classes} classes, not {self.num_classes}")
+        if self.guide and self.guide.grid != self.grid:
+            raise ValueError(f"the guide was made for a grid of {self.guide.grid}, not {self.grid}")
+
+    def draw(
+        self, own: np.ndarray, pool: np.ndarray, generator: torch.Generator | None = None
+    ) -> MixPlan:
+        """Plan an output for each index in `own`. Partners come from `pool`, an array of labels."""
+        where = generator.device if generator else "cpu"
+        seed = torch.randint(2**62, (), generator=generator, device=where)
+        rng, n = np.random.default_rng(int(seed)), len(own)
+        # Stepping 1 to len(pool) − 1 places onwards reaches every image but one's own.
+        second = (own + rng.integers(1, max(2, len(pool)), n)) % len(pool)
+        masks = rng.random((n, self.grid, self.grid)) < self.cell_probability
+        plan = MixPlan(own.copy(), second, masks)
+        if self.clean_share or self.guide:
+            place = (rng.permutation(n) + rng.random()) / n  # evenly spread, so shares are exact
+            clean = place < self.clean_share
+            plan.second[clean], plan.masks[clean] = own[clean], True
+            if self.guide:
+                follow_guide(self.guide, plan, place >= 1 - self.guided_share, pool, rng)
+        return plan
+
+    def apply_plan(self, images: Tensor, labels: Tensor, plan: MixPlan) -> tuple[Tensor, Tensor]:
+        share = torch.from_numpy(first_share(plan.masks, *images.shape[2:]))[:, None]
+        first, second, share = (
+            send(torch.as_tensor(x), labels.device) for x in (plan.first, plan.second, share)
+        )
+        if labels.ndim == 2:
+            soft = share * labels[first] + (1 - share) * labels[second]
+        else:
+            soft = share.new_zeros(len(share), self.num_classes)
+            soft.scatter_add_(1, labels[first, None], share)
+            soft.scatter_add_(1, labels[second, None], 1 - share)
+        return mix_cells(images, *plan), soft
+
+    def plan_batch(
+        self, images: Tensor, labels: Tensor, generator: torch.Generator | None
+    ) -> tuple[MixPlan, np.ndarray]:
+        classes = check_batch(images, labels, self.num_classes)
+        check_grid(self.grid, *images.shape[2:])
+        return self.draw(np.arange(len(classes)), classes, generator or self.generator), classes
+
+    def with_patch_labels(
+        self, images: Tensor, labels: Tensor, generator: torch.Generator | None = None
+    ) -> Mixed:
+        """As a call, and also the class of each cell, for the patch loss."""
+        plan, classes = self.plan_batch(images, labels, generator)
+        mixed, soft = self.apply_plan(images, labels.long() if labels.ndim == 1 else labels, plan)
+        return Mixed(mixed, soft, send(patch_labels(plan, classes), labels.device))
+
+    def forward(self, *inputs: Any, generator: torch.Generator | None = None) -> Any:
+        leaves, structure = tree_flatten(inputs if len(inputs) > 1 else inputs[0])
+        i, j = find_images_and_labels(leaves)
+        images, labels = leaves[i].as_subclass(Tensor), leaves[j]
+        plan, _ = self.plan_batch(images, labels, generator)
+        mixed, soft = self.apply_plan(images, labels.long() if labels.ndim == 1 else labels, plan)
+        is_image = isinstance(leaves[i], tv_tensors.Image)
+        leaves[i], leaves[j] = tv_tensors.Image(mixed) if is_image else mixed, soft
+        return tree_unflatten(leaves, structure)
+
+    def from_training_set(
+        self, labels: Tensor, fetch: Fetch, indices: Tensor, generator: torch.Generator
+    ) -> Batch:
+        """Mix with partners from the whole training set: a batch rarely holds a given pair."""
+        pool, n = labels.numpy(), len(indices)
+        plan = self.draw(indices.numpy(), pool, generator)
+        mixed = np.flatnonzero(plan.first != plan.second)  # only these need a second image
+        sources = np.concatenate([plan.first, plan.second[mixed]])
+        local = MixPlan(np.arange(n), np.arange(n), plan.masks)
+        local.second[mixed] = np.arange(n, len(sources))
+        images = fetch(torch.from_numpy(sources))
+        images, soft = self.apply_plan(images, send(labels[sources], images.device), local)
+        return Mixed(images, soft, send(patch_labels(plan, pool), images.device))
+
+
+def follow_guide(
+    guide: Guide, plan: MixPlan, slots: np.ndarray, pool: np.ndarray, rng: np.random.Generator
+) -> None:
+    """Give each chosen slot one of the guide's pairs that the pool holds, and an image of each."""
+    pairs, masks = guide.arrays
+    counts = np.bincount(pool, minlength=len(guide.class_names))
+    held = np.flatnonzero(counts[pairs].all(1))
+    if len(held):  # else the slots stay mixed at random
+        chosen = rng.choice(held, slots.sum())
+        by_class, starts = pool.argsort(kind="stable"), counts.cumsum() - counts
+        classes = pairs[chosen].T
+        plan.first[slots], plan.second[slots] = by_class[
+            starts[classes] + rng.integers(counts[classes])
+        ]
+        plan.masks[slots] = masks[chosen]
+
+
+def patch_labels(plan: MixPlan, classes: np.ndarray) -> Tensor:
+    first, second = classes[plan.first, None, None], classes[plan.second, None, None]
+    return torch.from_numpy(np.where(plan.masks, first, second)).long()
+
+
+def find_images_and_labels(leaves: list) -> tuple[int, int]:
+    if any(isinstance(x, tv_tensors.BoundingBoxes | tv_tensors.Mask) for x in leaves):
+        raise TypeError("PatchMix would misalign boxes and masks; it takes images and labels")
+    tensors = [i for i, leaf in enumerate(leaves) if isinstance(leaf, Tensor)]
+    if len(tensors) != 2:
+        kinds = ", ".join(type(leaf).__name__ for leaf in leaves[:4])
+        raise TypeError(f"PatchMix takes two tensors, a batch and its labels; it got {kinds}")
+    i, j = sorted(tensors, key=lambda i: -leaves[i].ndim)
+    return i, j
+
+
+def check_batch(images: Tensor, labels: Tensor, num_classes: int) -> np.ndarray:
+    """Refuse what cannot be mixed, and return each image's class on the host."""
+    shape = tuple(images.shape)
+    if images.ndim != 4 or (shape[3] in (1, 3) and shape[1] > 4):
+        raise ValueError(f"PatchMix takes a batch shaped N,C,H,W (not channels-last), not {shape}")
+    if labels.shape not in [shape[:1], (shape[0], num_classes)]:
+        wanted = f"({shape[0]},) or ({shape[0]}, {num_classes})"
+        raise ValueError(f"labels must be shaped {wanted}, not {tuple(labels.shape)}")
+    if labels.ndim == 1 and labels.is_floating_point():
+        raise TypeError(f"class numbers must be integers, not {labels.dtype}")
+    classes = (labels if labels.ndim == 1 else labels.argmax(1)).cpu().numpy()
+    if len(classes) and not 0 <= classes.min() <= classes.max() < num_classes:
+        found = f"{classes.min()} to {classes.max()}"
+        raise ValueError(f"labels run from {found}, but num_classes is {num_classes}")
+    return classes
