@@ -209,6 +209,15 @@ def test_both_kernel_sets_agree_on_any_plan(device, subs, scale, shape, crop, fl
     assert torch.equal(there.cpu(), pictures(shape))
 
 
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("count", [0, 3])
+def test_a_plan_with_nothing_to_do_gives_a_copy(device, count):
+    images = pictures((3, 4, 4))[:count].to(device)
+    for depth in (0, 2):
+        result = batched.run(images, np.zeros((count, depth, 8), np.int32), images)
+        assert torch.equal(result, images) and result is not images
+
+
 def test_threads_give_the_pixels_of_one_thread(monkeypatch):
     images = pictures((3, 16, 16)).repeat(3, 1, 1, 1)
     augment = AutoAugment(Policy([[("SamplePairing", 1, 9), ("Rotate", 0.5, 5)]]))

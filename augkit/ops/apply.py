@@ -2,7 +2,9 @@
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
+from torchvision.transforms.functional import pil_to_tensor, to_pil_image
 
 from augkit.ops import batched, cpu
 from augkit.ops.plan import Plan
@@ -20,12 +22,28 @@ def apply_plan(images: Tensor, plan: Plan, compiled: bool = False) -> Tensor:
     return images
 
 
+def apply_plan_to_pil(image: Image.Image, plan: Plan) -> Image.Image:
+    """For one small image, making tensors would cost more than the kernels do."""
+    if plan.functions:
+        return to_pil_image(apply_plan(pil_to_tensor(image)[None], plan)[0])
+    result = image.copy()
+    if np.count_nonzero(plan.steps):
+        width, height = image.size
+        if image.mode == "RGB":
+            pixels = cpu.run_on_pixels(image.tobytes("raw", "RGBX"), plan.steps, height, width)
+            result.frombytes(pixels.data, "raw", "RGBX")
+        else:
+            grey = np.frombuffer(bytearray(image.tobytes()), np.uint8).reshape(1, 1, height, width)
+            result.frombytes(cpu.run(grey, plan.steps, grey).data)
+    return result
+
+
 def _run(images: Tensor, steps: np.ndarray, originals: Tensor, compiled: bool) -> Tensor:
     if not images.is_cpu:
         return batched.run(images, steps, originals, compiled)
-    out = torch.empty_like(images)
-    cpu.run(images.numpy(), steps, originals.numpy(), out.numpy())
-    return out
+    pixels = images.numpy()
+    partners = pixels if originals is images else originals.numpy()
+    return torch.from_numpy(cpu.run(pixels, steps, partners))
 
 
 def _call_user_ops(images: Tensor, steps: np.ndarray, plan: Plan) -> None:

@@ -153,7 +153,7 @@ def run(images: Tensor, plan: np.ndarray, originals: Tensor, compiled: bool = Fa
     rows = staged[: sum(lengths)].to(images.device, non_blocking=True)
     images = images.clone()
     for (kernel_id, size), steps, chosen in zip(
-        groups, rows.split(lengths), rows[:, 0].long().split(lengths), strict=False
+        groups, rows.split(lengths), rows[:, 0].long().split(lengths), strict=True
     ):
         kernel = _compiled(kernel_id) if compiled else KERNELS[kernel_id]
         partners = [originals.index_select(0, steps[:, 2])] if kernel_id == ids.PAIR else []
@@ -166,7 +166,7 @@ def run(images: Tensor, plan: np.ndarray, originals: Tensor, compiled: bool = Fa
 
 @cache
 def _compiled(kernel_id: int) -> Kernel:
-    kernel = torch.compile(KERNELS[kernel_id], fullgraph=True)
+    kernel = torch.compile(KERNELS[kernel_id])
 
     def call(*tensors: Tensor) -> Tensor:
         for tensor in tensors:  # how many images need a kernel changes with every draw

@@ -18,14 +18,30 @@ from augkit.ops.steps import FILL, KERNEL, ONE, USER
 MIN_BYTES_PER_THREAD = 2**21  # less work than this does not pay for starting a thread
 
 
-def run(images: ndarray, plan: ndarray, originals: ndarray, out: ndarray) -> None:
+def run(images: ndarray, plan: ndarray, originals: ndarray) -> ndarray:
     """Carry out N,S,8 steps on N,C,H,W images. SamplePairing's partners come from `originals`."""
+    out = np.empty(images.shape, uint8)  # NumPy asks for huge pages; torch faults in small ones
     threads = min(torch.get_num_threads(), images.size // MIN_BYTES_PER_THREAD, len(images))
     if threads < 2:
-        return _run(images, plan, originals, out)
+        _run(images, plan, originals, out)
+        return out
     parts = (np.array_split(array, threads) for array in (images, plan, out))
     with ThreadPoolExecutor(threads) as pool:  # a pool that stayed would not survive a fork
         list(pool.map(lambda part, steps, to: _run(part, steps, originals, to), *parts))
+    return out
+
+
+@jit
+def run_on_pixels(data: bytes, plan: ndarray, height: int, width: int) -> ndarray:
+    """`run` for one colour image in Pillow's layout, which is four bytes for each pixel."""
+    pixels = np.frombuffer(data, uint32)
+    planes = np.empty((2, 1, 3, height, width), uint8)
+    before, after = planes[0], planes[1]
+    _unpack(pixels, before.reshape(3, -1))
+    _run(before, plan, before, after)
+    out = np.empty(len(pixels), uint32)
+    _pack(after.reshape(3, -1), out)
+    return out
 
 
 @jit
@@ -38,7 +54,7 @@ def _run(images: ndarray, plan: ndarray, originals: ndarray, out: ndarray) -> No
         originals.reshape(len(originals), channels, area),
         out.reshape(count, channels, area),
         np.empty((channels, area), uint8),
-        np.empty(max(width, 2048), uint32),
+        np.empty(max(2 * area + 1, 1024), uint32),
         width,
     )
 
@@ -103,42 +119,66 @@ def _step(
 @jit_borrowing
 def _slide_rows(source: ndarray, target: ndarray, step: ndarray, width: int) -> None:
     """A warp that keeps each row in one piece: crop, flip, TranslateX, TranslateY and ShearX."""
-    height = source.shape[1] // width
+    height, mirrored = source.shape[1] // width, step[1] < 0
+    b, c, e, f = step[2], step[3], step[5], step[6]
     for channel in range(len(source)):
         old, new = source[channel], target[channel]
         _fill(new, uint8(step[FILL]))
         for y in range(height):
-            from_x, from_y = (step[2] * y + step[3]) >> 16, (step[5] * y + step[6]) >> 16
-            shift = from_x if step[1] > 0 else width - 1 - from_x
-            length = width - abs(shift)
-            if 0 <= from_y < height and length > 0:
-                to = uint64(y * width + max(-shift, 0))
-                first = uint64(
-                    from_y * width + from_x + (1 if step[1] > 0 else -1) * max(-shift, 0)
-                )
-                if step[1] > 0:
-                    for x in range(uint64(length)):
-                        new[to + x] = old[first + x]
-                else:
-                    for x in range(uint64(length)):
-                        new[to + x] = old[first - x]
+            from_x, from_y = (b * y + c) >> 16, (e * y + f) >> 16
+            shift = width - 1 - from_x if mirrored else from_x
+            margin, length = max(-shift, 0), width - abs(shift)
+            if not (0 <= from_y < height and length > 0):
+                continue
+            to, start = uint64(y * width + margin), from_y * width + from_x
+            if mirrored:
+                for x in range(uint64(length)):
+                    new[to + x] = old[uint64(start - margin) - x]
+            else:
+                for x in range(uint64(length)):
+                    new[to + x] = old[uint64(start + margin) + x]
 
 
 @jit_borrowing
 def _warp(source: ndarray, target: ndarray, step: ndarray, work: ndarray, width: int) -> None:
-    area, fill = uint32(source.shape[1]), uint8(step[FILL])
+    """Pack the channels into one word first, so that a pixel takes one look-up, not three."""
+    area = source.shape[1]
     height = area // width
+    moved, pixels = work[:area], work[area:]
+    _pack(source, pixels)
+    pixels[area] = step[FILL] * 0x010101  # where every pixel from outside points
     a, b, c, d, e, f = step[1], step[2], step[3], step[4], step[5], step[6]
     for y in range(height):
+        row = moved[y * width :]
         for x in range(width):
             from_x = uint32(int32(a * x + b * y + c) >> 16)
             from_y = uint32(int32(d * x + e * y + f) >> 16)
             inside = (from_x < uint32(width)) & (from_y < uint32(height))
-            work[x] = uint32(from_y * uint32(width) + from_x) if inside else area
-        for channel in range(len(source)):
-            old, new = source[channel], target[channel, y * width :]
-            for x in range(width):
-                new[x] = old[work[x]] if work[x] < area else fill
+            row[x] = uint32(from_y * uint32(width) + from_x) if inside else uint32(area)
+    for i in range(area):
+        moved[i] = pixels[moved[i]]
+    _unpack(moved, target)
+
+
+@jit_borrowing
+def _pack(image: ndarray, pixels: ndarray) -> None:
+    red, green, blue = _channels(image)
+    for i in range(len(red)):
+        pixels[i] = red[i] | green[i] << 8 | blue[i] << 16 | 255 << 24
+
+
+@jit_borrowing
+def _unpack(pixels: ndarray, image: ndarray) -> None:
+    for channel in range(len(image)):
+        new, shift = image[channel], 8 * channel & 31
+        for i in range(len(new)):
+            new[i] = uint32(pixels[i] >> shift)
+
+
+@jit_borrowing
+def _channels(image: ndarray) -> tuple[ndarray, ndarray, ndarray]:
+    """Red, green and blue. A grey image serves as all three."""
+    return image[0], image[len(image) // 2], image[-1]
 
 
 @jit_borrowing
@@ -171,24 +211,48 @@ def _autocontrast(old: ndarray, new: ndarray) -> None:
 
 @jit_borrowing
 def _equalize(old: ndarray, new: ndarray, work: ndarray) -> None:
-    counts = work[:256]
-    _fill(counts, uint32(0))
-    for i in range(len(old)):
-        counts[old[i]] += 1
+    _histogram(old, work)
+    table = work[:256]  # first counts, then ranks, then new values
     brightest = 255
-    while counts[brightest] == 0:
+    while table[brightest] == 0:
         brightest -= 1
-    per_value = (len(old) - counts[brightest]) // 255
+    per_value = (len(old) - table[brightest]) // 255
     if per_value == 0:
         _copy(old, new)
         return
     darker = per_value // 2
     for value in range(256):
-        darker, counts[value] = darker + counts[value], darker
+        darker, table[value] = darker + table[value], darker
+    for value in range(256):  # floats divide in vectors; the half keeps their floor exact
+        table[value] = int32(min((int32(table[value]) + 0.5) * (1 / per_value), 255.0))
+    _look_up(old, new, table)
+
+
+@jit_borrowing
+def _histogram(old: ndarray, work: ndarray) -> None:
+    """Neighbours often share a value, so four tallies take turns and none waits for itself."""
+    _fill(work[:1024], uint32(0))
+    fours = len(old) // 4
+    for i in range(fours):
+        for turn in range(4):
+            work[256 * turn + old[4 * i + turn]] += 1
+    for value in old[4 * fours :]:
+        work[value] += 1
     for value in range(256):
-        counts[value] = min(int32((int32(counts[value]) + 0.5) * (1 / per_value)), 255)
-    for i in range(len(old)):
-        new[i] = counts[old[i]]
+        work[value] += work[256 + value] + work[512 + value] + work[768 + value]
+
+
+@jit_borrowing
+def _look_up(old: ndarray, new: ndarray, table: ndarray) -> None:
+    """Stores set the pace here, so write four results at a time."""
+    words = new[: len(new) // 4 * 4].view(uint32)
+    for i in range(len(words)):
+        word = 0
+        for byte in range(4):
+            word |= table[old[4 * i + byte]] << 8 * byte
+        words[i] = word
+    for i in range(4 * len(words), len(old)):
+        new[i] = table[old[i]]
 
 
 @jit_borrowing
@@ -199,8 +263,8 @@ def _blend_with_level(old: ndarray, new: ndarray, level: int, factor: float) -> 
 
 @jit_borrowing
 def _color(source: ndarray, target: ndarray, factor: float) -> None:
-    red, green, blue = source[0], source[1], source[2]
-    new_red, new_green, new_blue = target[0], target[1], target[2]
+    red, green, blue = _channels(source)
+    new_red, new_green, new_blue = _channels(target)
     for i in range(len(red)):
         r, g, b = red[i], green[i], blue[i]
         grey = _grey(r, g, b)
@@ -233,8 +297,7 @@ def _pair(old: ndarray, new: ndarray, partner: ndarray, weight: float) -> None:
 
 @jit_borrowing
 def _mean_grey(image: ndarray) -> uint8:
-    # A grey image serves as all three channels: the weights sum to one.
-    red, green, blue = image[0], image[len(image) // 2], image[-1]
+    red, green, blue = _channels(image)
     total = 0
     for i in range(len(red)):
         total += _grey(red[i], green[i], blue[i])

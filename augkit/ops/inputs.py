@@ -11,7 +11,6 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 from torchvision import tv_tensors
 
 from augkit.ops.checks import MAX_SIDE
-from augkit.ops.jit import jit
 
 
 def map_image(function: Callable[[Any], Any], sample: Any) -> Any:
@@ -99,42 +98,8 @@ def _quantise(images: Tensor) -> Tensor:
     return values.byte()
 
 
-def pil_to_planes(image: Image.Image) -> np.ndarray:
-    """A PIL image as uint8 1,C,H,W."""
-    width, height = image.size
-    if image.mode == "L":
-        return np.frombuffer(image.tobytes(), np.uint8).reshape(1, 1, height, width).copy()
-    return _split_channels(image.tobytes("raw", "RGBX"), height, width)
-
-
-def planes_to_pil(planes: np.ndarray, like: Image.Image) -> Image.Image:
-    if like.mode == "L":
-        return Image.frombytes("L", like.size, planes.data)
-    return Image.frombytes("RGB", like.size, _join_channels(planes).data, "raw", "RGBX")
-
-
 def check_pil(image: Image.Image) -> None:
     if image.mode not in ("RGB", "L"):
         raise ValueError(f"PIL images must be RGB or L, got {image.mode}; use .convert('RGB')")
-    check_size(image.height, image.width)
-
-
-@jit
-def _split_channels(data: bytes, height: int, width: int) -> np.ndarray:
-    """Pillow keeps a colour pixel in four bytes, so RGBX is the layout that it copies fastest."""
-    pixels = np.frombuffer(data, np.uint32)
-    planes = np.empty((3, height * width), np.uint8)
-    red, green, blue = planes[0], planes[1], planes[2]
-    for i in range(len(pixels)):
-        red[i], green[i], blue[i] = pixels[i], pixels[i] >> 8, pixels[i] >> 16
-    return planes.reshape(1, 3, height, width)
-
-
-@jit
-def _join_channels(image: np.ndarray) -> np.ndarray:
-    planes = image.reshape(3, image.size // 3)
-    red, green, blue = planes[0], planes[1], planes[2]
-    pixels = np.empty(len(red), np.uint32)
-    for i in range(len(pixels)):
-        pixels[i] = red[i] | green[i] << 8 | blue[i] << 16 | 255 << 24
-    return pixels
+    width, height = image.size
+    check_size(height, width)

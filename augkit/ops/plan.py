@@ -1,6 +1,8 @@
 """Draw, then apply: everything random about a batch is settled here, before a pixel is touched."""
 
+import threading
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -70,10 +72,9 @@ class Planner:
     def draw(self, count: int, height: int, width: int, generator: torch.Generator | None) -> Plan:
         table, pad_y, pad_x = self._tables.get((height, width)) or self._table(height, width)
         depth = self.menu.shape[1]
-        needed = 1 + 3 * self.moves + depth * (3 if self.places else 1)
-        dice = torch.rand(count, needed, generator=generator, dtype=torch.float32, device="cpu")
+        dice = _roll(count, 1 + 3 * self.moves + depth * (3 if self.places else 1), generator)
         plan = np.empty((count, self.moves + depth, COLUMNS), np.int32)
-        _draw(plan, dice.numpy(), self.menu, table, height, width, pad_y, pad_x, self.flip)
+        _draw(plan, dice, self.menu, table, height, width, pad_y, pad_x, self.flip)
         return Plan(plan, self.functions)
 
     def _menu(self, sub_policies: Sequence[Sequence[Choice]]) -> np.ndarray:
@@ -109,6 +110,24 @@ class Planner:
             self._tables.clear()
         entry = self._tables[height, width] = (table, *crop_padding(self.crop, height, width))
         return entry
+
+
+def _roll(count: int, each: int, generator: torch.Generator | None) -> np.ndarray:
+    if count != 1:
+        return torch.rand(
+            count, each, generator=generator, dtype=torch.float32, device="cpu"
+        ).numpy()
+    tensor, array = _lone_dice(each, threading.get_ident())
+    tensor.uniform_(generator=generator)  # the numbers that torch.rand would give
+    return array
+
+
+@lru_cache(maxsize=256)
+def _lone_dice(each: int, thread: int) -> tuple[torch.Tensor, np.ndarray]:
+    """Making a tensor costs more than augmenting one small image, so each thread reuses one."""
+    array = np.empty((1, each), np.float32)
+    with torch.inference_mode(False):
+        return torch.from_numpy(array), array
 
 
 @jit_borrowing

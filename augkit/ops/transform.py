@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
 from torch.utils.data import get_worker_info
 
-from augkit.ops import checks, cpu, inputs
-from augkit.ops.apply import apply_plan
+from augkit.ops import checks, inputs
+from augkit.ops.apply import apply_plan, apply_plan_to_pil
 from augkit.ops.catalog import op_name
 from augkit.ops.plan import Choice, Plan, Planner
 from augkit.ops.scales import LEVELS, policy_scale
@@ -76,6 +75,20 @@ class Augment(nn.Module):
         names = ("crop", "flip", "cutout", "fill")
         return ", ".join(f"{name}={getattr(self.planner, name)}" for name in names)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A torch.Generator breaks on its way to a spawned worker, so its state travels instead."""
+        state = super().__getstate__()
+        if self.generator is not None:
+            state["generator"] = self.generator.get_state().numpy()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if state["generator"] is not None:
+            self.generator = torch.Generator().set_state(
+                torch.from_numpy(state["generator"].copy())
+            )
+
     def _augment(self, images: Any, generator: torch.Generator | None) -> Any:
         if isinstance(images, Image.Image):
             return self._augment_pil(images, generator)
@@ -89,16 +102,8 @@ class Augment(nn.Module):
     def _augment_pil(self, image: Image.Image, generator: torch.Generator | None) -> Image.Image:
         inputs.check_pil(image)
         self._refuse_pairing()
-        plan = self.draw(1, image.height, image.width, generator)
-        if not np.count_nonzero(plan.steps):
-            return image.copy()
-        planes = inputs.pil_to_planes(image)
-        if plan.functions:
-            out = apply_plan(torch.from_numpy(planes), plan).numpy()
-        else:  # for one small image, making tensors would cost more than the kernels do
-            out = np.empty_like(planes)
-            cpu.run(planes, plan.steps, planes, out)
-        return inputs.planes_to_pil(out, like=image)
+        width, height = image.size
+        return apply_plan_to_pil(image, self.draw(1, height, width, generator))
 
     def _refuse_pairing(self) -> None:
         if "SamplePairing" in self.planner.ops:
