@@ -21,7 +21,11 @@ _HOMES = {
     "search": "commands",
     "evolve": "commands",
     "train": "commands",
-    "reproduce": "course",
+    "compare": "commands",
+    "Method": "experiments",
+    "Result": "results",
+    "reproduce": "course.pipeline",
+    "copy_course": "course.pipeline",
 }
 __all__ = list(_HOMES)
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.transforms import v2
 
-from augkit.autoaugment.policy import Policy
+from augkit.autoaugment.policy import PUBLISHED, Policy
 from augkit.autoaugment.transform import AutoAugment, RandAugment, TrivialAugment
 from augkit.ops import Augment
 from augkit.patchmix.guide import Guide
@@ -23,7 +23,6 @@ from augkit.training import Job, Trainer, predict
 from augkit.training.batches import Batch, Fetch, send
 
 TRANSFORMS = {"none": Augment, "trivial": TrivialAugment, "rand": RandAugment}
-PUBLISHED = ("cifar10", "svhn", "imagenet")
 BATCH_MIXES = {"mixup": v2.MixUp, "cutmix": v2.CutMix}
 POLICIES, MIXES = (*TRANSFORMS, *PUBLISHED), ("none", *BATCH_MIXES, "patchmix")
 

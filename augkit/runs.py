@@ -22,7 +22,7 @@ T = TypeVar("T")
 def code_hash() -> str:
     """Changes with any code that can change a result."""
     sources = sorted(PACKAGE.rglob("*.py"), key=Path.as_posix)
-    computing = [path for path in sources if path.parent.name not in ("show", "data")]
+    computing = [path for path in sources if path.parent.name not in ("show", "course", "data")]
     text = "".join(path.read_text(encoding="utf-8") for path in computing)
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
@@ -42,7 +42,14 @@ def locked(out: Path) -> Iterator[None]:
 def claim(out: Path, identity: dict[str, Any]) -> None:
     """Mark `out` as this run's, or refuse a folder that holds another, naming what differs."""
     if not (out / "run.json").exists():
-        ours = ["result.json", "policy.json", "guide.json", "history.jsonl", "report.html", "state"]
+        ours = [
+            "result.json",
+            "policy.json",
+            "guide.json",
+            "history.jsonl",
+            "report.html",
+            "model.pt",
+        ]
         if found := [name for name in ours if (out / name).exists()]:
             raise ValueError(f"{out} already holds {', '.join(found)}; choose another folder")
         write_json(out / "run.json", identity)
