@@ -45,12 +45,13 @@ def bits(images: Tensor, steps: Tensor) -> Tensor:
 
 def autocontrast(images: Tensor, steps: Tensor) -> Tensor:
     """Stretch each channel so that its darkest value is 0 and its brightest 255."""
-    low, high = images.flatten(2).aminmax(dim=2, keepdim=True)
-    values = torch.arange(256, dtype=torch.float64, device=images.device)
-    scale = values[255:] / (high - low).clamp(min=1)
-    table = rounded(values * scale) - rounded(low * scale)
-    table = torch.where(high > low, table.clamp(0, 255), values)
-    return table.byte().gather(2, images.flatten(2).long()).view_as(images)
+    pixels, values = images.flatten(2).long(), arange(256, images)
+    low, high = pixels.aminmax(dim=2, keepdim=True)
+    # `255 / tensor` would multiply by a reciprocal, and differ from Pillow in the last bit.
+    scale = torch.full_like(low, 255, dtype=torch.float64) / (high - low).clamp(min=1)
+    table = (rounded(values * scale) - rounded(low * scale)).clamp(0, 255).int()
+    table = torch.where(high > low, table, values)
+    return table.byte().gather(2, pixels).view_as(images)
 
 
 def equalize(images: Tensor, steps: Tensor) -> Tensor:
