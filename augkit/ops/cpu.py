@@ -151,8 +151,8 @@ def _warp(source: ndarray, target: ndarray, step: ndarray, work: ndarray, width:
     for y in range(height):
         row = moved[y * width :]
         for x in range(width):
-            from_x = uint32(int32(a * x + b * y + c) >> 16)
-            from_y = uint32(int32(d * x + e * y + f) >> 16)
+            from_x = uint32(uint32(a * x + b * y + c) >> 16)  # a negative one comes out too large
+            from_y = uint32(uint32(d * x + e * y + f) >> 16)
             inside = (from_x < uint32(width)) & (from_y < uint32(height))
             row[x] = uint32(from_y * uint32(width) + from_x) if inside else uint32(area)
     for i in range(area):
@@ -169,10 +169,12 @@ def _pack(image: ndarray, pixels: ndarray) -> None:
 
 @jit_borrowing
 def _unpack(pixels: ndarray, image: ndarray) -> None:
-    for channel in range(len(image)):
-        new, shift = image[channel], 8 * channel & 31
-        for i in range(len(new)):
-            new[i] = uint32(pixels[i] >> shift)
+    red, green, blue = _channels(image)
+    if len(image) == 1:
+        _copy(pixels[: len(red)], red)
+        return
+    for i in range(len(red)):
+        red[i], green[i], blue[i] = pixels[i], pixels[i] >> 8, pixels[i] >> 16
 
 
 @jit_borrowing
