@@ -24,7 +24,7 @@ from augkit.patchmix.steps import check_fit, evolve_guide, train_f_t, unsearched
 from augkit.preparing import carry_out, digest_of, prepare, signature
 from augkit.results import Result
 from augkit.runs import remembered, save_state
-from augkit.search import Line, Searcher
+from augkit.searching import Line, Searcher
 from augkit.training import Trainer
 from augkit.verdicts import figures, judge
 

@@ -18,6 +18,7 @@ from augkit.results import Result, hardware, versions
 from augkit.runs import claim, code_hash, locked
 from augkit.settings import Settings
 from augkit.training import Trainer
+from augkit.training.cluster import connected
 
 DATA_SETTINGS = {"size", "split_seed", "max_train", "max_held_out", "memory_gb"}
 # These say where a run works and not what it is, so a run may resume with others.
@@ -98,7 +99,8 @@ def carry_out(
         start, trainer = time.monotonic(), replace(trainer, state=out / "state")
         try:
             print(f"flip: {'on' if trainer.flip['flip'] else 'off'} ({trainer.flip['reason']})")
-            found = work(trainer, out)
+            with connected(settings):
+                found = work(trainer, out)
         except torch.OutOfMemoryError as error:
             raise MemoryError(
                 "the GPU ran out of memory. Finished work is saved: free some and run this again, "

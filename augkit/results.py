@@ -15,7 +15,7 @@ import augkit
 from augkit.autoaugment.policy import Policy
 from augkit.files import read_json
 from augkit.patchmix.guide import Guide
-from augkit.search import Line
+from augkit.searching import Line
 from augkit.verdicts import format_interval, verdict_text
 
 

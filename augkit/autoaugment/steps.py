@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -12,10 +13,10 @@ from augkit.autoaugment.ppo import PPO
 from augkit.autoaugment.rewards import FineTuneReward, ScratchReward
 from augkit.ops import PAPER_OPS, TORCHVISION_OPS, op_name
 from augkit.runs import remembered
-from augkit.search import Line, Round, Searcher, finite_or_last, for_json, run_search
+from augkit.searching import Line, Round, Searcher, finite_or_last, for_json, run_search
 from augkit.seeding import seed_for
 from augkit.settings import Settings
-from augkit.training import Trainer
+from augkit.training import Job, Trainer
 
 Score = Callable[[list[Policy], int], list[float]]  # (policies, round) -> their rewards
 OP_GROUPS = {"all": PAPER_OPS, "torchvision": TORCHVISION_OPS}
@@ -26,17 +27,28 @@ def space_of(settings: Settings, fill: int = 128) -> Space:
     return Space(tuple(dict.fromkeys(ops)), settings.scale, fill)
 
 
-def scorer(child: Trainer, space: Space) -> Score:
+def scorer(child: Trainer, space: Space, own: Callable[[Policy], float] | None = None) -> Score:
     """Score policies side by side. A round's candidates share a seed, so luck treats them alike."""
     settings = child.settings
     scratch = settings.reward == "scratch"
-    reward = ScratchReward(child) if scratch else FineTuneReward(child, space)
+    reward: Callable[[Policy, int], Job[float]]
+    if own and not (settings.workers or settings.ray_address):
+        return lambda policies, _: list(map(own, policies))  # it may not be safe in threads
+    if own:
+        reward = partial(as_job, own)
+    else:
+        reward = ScratchReward(child) if scratch else FineTuneReward(child, space)
 
     def score(policies: list[Policy], number: int) -> list[float]:
         seed = seed_for(settings.seed, "round", number if scratch else min(number, 0))
         return child.map(reward, [(policy, seed) for policy in policies])
 
     return score
+
+
+def as_job(reward: Callable[[Policy], float], policy: Policy, seed: int) -> Job[float]:
+    yield 0
+    return reward(policy)
 
 
 def round_sizes(candidates: int, size: int) -> list[int]:
@@ -87,7 +99,7 @@ def search_policy(
     if controller is None:
         learns = settings.controller == "ppo"
         controller = PPO(space, settings) if learns else RandomSearch(space, settings.seed)
-    score = (lambda policies, _: list(map(reward, policies))) if reward else scorer(child, space)
+    score = scorer(child, space, reward)
     sizes = round_sizes(settings.candidates, settings.round_size)
     history = run_search(controller, score, sizes, history_lines, out, watch)
     finalists = rescored_finalists(history, score, child)

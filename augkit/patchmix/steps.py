@@ -13,7 +13,7 @@ from augkit.patchmix.grid import check_grid
 from augkit.patchmix.guide import Guide
 from augkit.patchmix.losses import WithPatchHead, patchmix_loss
 from augkit.patchmix.transform import PatchMix
-from augkit.search import Line, Round, Searcher, for_json, run_search
+from augkit.searching import Line, Round, Searcher, for_json, run_search
 from augkit.settings import Settings
 from augkit.training import Trainer, image_loss
 from augkit.training.jobs import one_thread

@@ -18,6 +18,7 @@ from augkit.ops import Augment
 from augkit.runs import load_state, remembered, save_state
 from augkit.settings import Settings
 from augkit.training.batches import Batches, Mix
+from augkit.training.cluster import on_ray
 from augkit.training.evaluation import mirror_test
 from augkit.training.jobs import MAX_LANES, Job, finish, one_thread, side_by_side
 from augkit.training.loop import Loss, Recipe, image_loss, training
@@ -39,7 +40,7 @@ def choose_device(name: str) -> torch.device:
     return torch.device(name)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trainer:
     """Makes models and training jobs as `settings` say, and runs them side by side."""
 
@@ -181,7 +182,16 @@ class Trainer:
             keep(task, result := (yield from work(*task)))
             return result
 
-        return self.run([kept(task) for task in tasks], label) if tasks else []
+        if not tasks:
+            return []
+        if not (self.settings.workers or self.settings.ray_address):
+            return self.run([kept(task) for task in tasks], label)
+        results = {}
+        arriving = on_ray(work, tasks, self.settings)
+        for number, result in tqdm(arriving, label, len(tasks), disable=not label):
+            keep(tasks[number], result)
+            results[number] = result
+        return [results[number] for number in range(len(tasks))]
 
     def seconds_per_step(self) -> float:
         """Measured on a throwaway model, for one training that runs alone in its lane."""
