@@ -55,7 +55,7 @@ class Settings(BaseModel):
     max_steps: Count | None = setting(12_500, "end sooner than `epochs` on large datasets")
     batch_size: int = setting(128, "images in a step", ge=2, le=2**20)
     lr: Rate = setting(0.1, "the learning rate at the top of the cosine")
-    weight_decay: Rate = setting(5e-3, "weight decay")
+    weight_decay: Rate = setting(2e-3, "weight decay")
     seeds: int = setting(3, "trainings of each method in a result or verdict", ge=1, le=1000)
     verdict: bool = setting(True, "end a search by training its result against the rivals")
 
@@ -65,7 +65,7 @@ class Settings(BaseModel):
     child_images: Count = setting(4000, "a policy search uses at most this many training images")
     child_epochs: Count = setting(120, "the child's epochs")
     child_lr: Rate = setting(0.1, "the child's learning rate")
-    child_weight_decay: Rate = setting(5e-3, "the child's weight decay")
+    child_weight_decay: Rate = setting(2e-3, "the child's weight decay")
 
     # The policy search
     ops: Names = setting(("torchvision",), "op names; torchvision stands for its 14, all for 16")
@@ -82,8 +82,8 @@ class Settings(BaseModel):
     tune_lr: Rate = setting(0.05, "its learning rate")
     hardness: Rate = setting(0.0, "reward for a policy that keeps the training loss high")
     ppo_lr: Rate = setting(3e-3, "the controller's learning rate")
-    clip: Rate = setting(0.2, "PPO's clip range")
-    passes: Count = setting(4, "PPO's passes over each round")
+    clip: Rate = setting(0.3, "PPO's clip range")
+    passes: Count = setting(8, "PPO's passes over each round")
     entropy_weight: Rate = setting(0.01, "PPO's entropy bonus")
     baseline_weight: Share = setting(0.95, "the moving baseline keeps this much at each reward")
     normalise_advantages: bool = setting(True, "scale each round's advantages to unit size")

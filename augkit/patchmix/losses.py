@@ -57,11 +57,14 @@ class WithPatchHead(nn.Module):
     def last_feature_map(self, example: Tensor) -> tuple[str, int]:
         """The last layer whose map has at least P×P places, and its number of channels."""
         was_training = self.model.training
-        with self.feature_maps([name for name, _ in self.model.named_modules()]) as maps:
+        # Attention weights look like maps, and only ever come out of these two kinds of layer.
+        named = self.model.named_modules()
+        layers = [name for name, layer in named if not isinstance(layer, nn.Dropout | nn.Softmax)]
+        with self.feature_maps(layers) as maps:
             self.model.eval()(example)
         self.model.train(was_training)
         for name, features in reversed(dict(maps).items()):
-            if min(features.shape[2:]) >= max(2, self.grid):
+            if len(features) == len(example) and min(features.shape[2:]) >= max(2, self.grid):
                 return name, features.shape[1]
         raise ValueError(f"a {self.grid}×{self.grid} grid is finer than the model's feature maps")
 

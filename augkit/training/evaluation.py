@@ -39,7 +39,7 @@ def accuracy(model: nn.Module, split: Split) -> float:
 
 def weighted_mean(values: Tensor, labels: Tensor) -> tuple[float, float]:
     """The mean in which every class counts the same, and its standard error over images."""
-    weights = class_weights(labels)
+    weights, values = class_weights(labels), values.double()
     mean = (weights * values).sum()
     return mean.item(), (weights * (values - mean)).norm().item()
 

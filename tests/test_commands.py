@@ -1,0 +1,210 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
+
+import augkit
+from augkit import Settings, commands, preparing
+from augkit.cli import main
+from augkit.settings import PRESETS
+from augkit.training import accuracy
+
+SMOKE = {"preset": "smoke", "flip": False}
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_search_evolve_and_train_from_the_command_line(npz, tmp_path, capsys):
+    shared = [npz, "--preset", "smoke", "--seeds", "2"]
+    for command in ("search", "evolve"):
+        assert main([command, *shared, "--out", str(tmp_path / command), "--verdict"]) == 0
+        printed = capsys.readouterr().out
+        assert all(word in printed for word in ("Verdict:", "flip:", "recall", "96 train"))
+        assert (tmp_path / command / "report.html").exists()
+    assert "unsearched guide" in printed
+    policy, guide = tmp_path / "search/policy.json", tmp_path / "evolve/guide.json"
+    both = ["--policy", str(policy), "--mix", str(guide)]
+    assert main(["train", *shared, "--out", str(tmp_path), *both]) == 0
+    result = json.loads((tmp_path / "result.json").read_text())
+    assert len(result["test_accuracy"]) == len(result["val_accuracy"]) == 2
+    assert result["policy"] == augkit.Policy.load(policy).to_dict()
+    assert {"settings", "fingerprint", "versions", "device", "wall_time"} <= set(result)
+
+
+def test_every_policy_and_mix_changes_the_training(data, device):
+    trainer = preparing.prepare(data, device=device, **SMOKE)
+    methods = [augkit.Method(p) for p in ("none", "cifar10", "svhn", "imagenet", "trivial", "rand")]
+    methods += [augkit.Method("rand", mix) for mix in ("mixup", "cutmix", "patchmix")]
+    models = trainer.run([method.training(trainer, seed=0) for method in methods])
+    assert len({next(model.parameters()).sum().item() for model in models}) == len(methods)
+
+
+def test_the_saved_model_is_the_one_that_was_tested(data, tmp_path):
+    result = augkit.train(data, tmp_path, epochs=5, **SMOKE)
+    model = preparing.prepare(data, **SMOKE).model(seed=7)
+    model.load_state_dict(torch.load(tmp_path / "model.pt", weights_only=True))
+    assert accuracy(model, data.test) == result["test_accuracy"][0]
+
+
+def own_net(classes):
+    layers = [nn.Conv2d(3, 8, 3), nn.ReLU(), nn.AdaptiveMaxPool2d(1), nn.Flatten()]
+    return nn.Sequential(*layers, nn.Linear(8, classes))
+
+
+@pytest.mark.parametrize("model", [own_net, "resnet10t"])
+def test_the_users_model_trains_with_patchmix(data, tmp_path, model):
+    result = augkit.train(data, tmp_path, model=model, mix="patchmix", epochs=15, lr=0.05, **SMOKE)
+    assert result["test_accuracy"][0] > 0.6
+
+
+def test_the_verdict_uses_the_users_model(data, tmp_path):
+    built = []
+
+    def factory(classes):
+        built.append(classes)
+        return own_net(classes)
+
+    result = augkit.search(data, tmp_path, model=factory, verdict=True, seeds=2, **SMOKE)
+    assert len(built) >= 6 and sum(result.verdict["counts"]) == len(data.verdict_val)
+
+
+def test_a_pretrained_model_gets_its_own_size_and_recipe(data):
+    trainer = preparing.prepare(data, model="timm/resnet18.a1_in1k", pretrained=True)
+    assert trainer.data.train.images.shape[2:] == (224, 224)
+    assert trainer.settings.epochs < Settings.of().epochs
+
+
+@pytest.mark.parametrize("command", [augkit.search, augkit.evolve])
+def test_a_search_sees_neither_test_nor_verdict_images_and_repeats(data, tmp_path, command):
+    def noise(images):
+        return torch.randint_like(images, 256)
+
+    val = data.val.images.clone()
+    val[data.for_verdict] = noise(val[data.for_verdict])
+    Split = type(data.val)
+    other = augkit.Dataset(
+        data.train,
+        Split(val, data.val.labels, data.for_verdict),
+        Split(noise(data.test.images), data.test.labels),
+        data.class_names,
+    )
+    a, b, c = (
+        command(source, tmp_path / str(n), preset="smoke", seed=seed, device="cpu").history
+        for n, (source, seed) in enumerate([(data, 0), (other, 0), (data, 1)])
+    )
+    assert a == b != c
+
+
+def test_a_used_folder_is_refused_with_the_difference(data, arrays, tmp_path, monkeypatch):
+    augkit.train(data, tmp_path, **SMOKE)
+    before = files(tmp_path)
+    other = arrays | {"x_train": np.roll(arrays["x_train"], 1, 2)}
+    for cause, call in {
+        "lr was 0.1, now 0.3": lambda: augkit.train(data, tmp_path, lr=0.3, **SMOKE),
+        "data was": lambda: augkit.train(other, tmp_path, **SMOKE),
+        "policy was 'none'": lambda: augkit.train(data, tmp_path, policy="svhn", **SMOKE),
+        "command was 'train'": lambda: augkit.search(data, tmp_path, **SMOKE),
+    }.items():
+        with pytest.raises(ValueError, match=cause):
+            call()
+    monkeypatch.setattr(preparing, "code_hash", lambda: "edited")
+    with pytest.raises(ValueError, match="package code was"):
+        augkit.train(data, tmp_path, **SMOKE)
+    assert files(tmp_path) == before
+
+
+def test_a_file_of_the_users_is_never_overwritten(data, tmp_path):
+    (tmp_path / "policy.json").write_text("mine")
+    with pytest.raises(ValueError, match=r"already holds policy\.json"):
+        augkit.search(data, tmp_path, **SMOKE)
+    assert (tmp_path / "policy.json").read_text() == "mine"
+
+
+def test_subfolders_reuse_an_equal_run_and_never_a_changed_one(data, tmp_path, capsys):
+    def run(sign):
+        def reward(policy):
+            return sign * policy.sub_policies[0][0].level
+
+        return augkit.search(data, tmp_path, reward=reward, subfolder=True, **SMOKE).out
+
+    assert run(1) != run(-1) and "Reusing" not in capsys.readouterr().out
+    run(1)
+    assert "Reusing" in capsys.readouterr().out and len(list(tmp_path.iterdir())) == 2
+
+
+def test_minutes_become_a_stored_number_of_candidates(data, tmp_path, monkeypatch):
+    def interrupt(history):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(commands, "search_seconds", lambda child: (10.0, 4.0))
+    with pytest.raises(KeyboardInterrupt):
+        augkit.search(data, tmp_path, minutes=1, watch=interrupt, **SMOKE)
+    monkeypatch.setattr(commands, "search_seconds", lambda child: (10.0, 1.0))
+    assert len(augkit.search(data, tmp_path, minutes=1, **SMOKE).history) == 12
+    with pytest.raises(ValueError, match="too few"):
+        augkit.search(data, tmp_path / "short", minutes=0.1, **SMOKE)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--epochs", "many"], "epochs='many'"),
+        (["--preset", "huge"], "'smoke', 'quick', 'gpu' or 'paper'"),
+        (["--policy", "cifar"], "'cifar' is no file, nor one of none"),
+        (["--model", "resnot"], "nor a timm name"),
+        (["--device", "cuda:99"], "is not here"),
+        (["--pretrained"], "no pretrained weights"),
+    ],
+)
+def test_a_bad_option_gets_one_line(npz, tmp_path, capsys, options, cause):
+    assert main(["train", npz, "--out", str(tmp_path / "run"), *options]) == 1
+    error = capsys.readouterr().err
+    assert cause in error and error.count("\n") == 1 and not (tmp_path / "run").exists()
+
+
+def test_settings_read_text_as_meant_and_name_a_misspelling():
+    read = Settings.of("gpu", flip="false", epochs="3", ops="Rotate, Invert")
+    assert (read.flip, read.epochs, read.ops) == (False, 3, ("Rotate", "Invert"))
+    assert read.population == 500 and all(Settings.of(name).preset == name for name in PRESETS)
+    with pytest.raises(ValueError, match=r"'epoch'.*epochs"):
+        Settings.of(epoch=3)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(
+    st.sampled_from(list(Settings.model_fields)),
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.text(max_size=4)
+    | st.lists(st.none()),
+)
+def test_any_value_is_refused_by_name_or_survives_storing(name, value):
+    try:
+        read = Settings.of(**{name: value})
+    except ValueError as error:
+        assert name in str(error)
+    else:
+        assert Settings.of(**json.loads(read.model_dump_json())) == read
+
+
+@pytest.mark.parametrize(
+    ("code", "absent"),
+    [
+        ("from augkit.cli import main; main(['train', 'x', '--out', 'y', '--lr', 'z'])", "torch"),
+        ("import augkit; augkit.AutoAugment, augkit.PatchMix", "matplotlib papermill ray timm"),
+    ],
+)
+def test_heavy_libraries_load_only_when_needed(code, absent):
+    command = [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert "augkit" in loaded and not set(absent.split()) & set(loaded)
