@@ -1,0 +1,125 @@
+"""One notebook's run: its settings, its data, its stages and its result.json."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+from augkit.course.parameters import Parameters
+from augkit.course.stages import describe
+from augkit.files import bundled, read_json, write_json
+from augkit.preparing import digest_of, prepare
+from augkit.results import hardware, versions
+from augkit.runs import code_hash, remembered
+from augkit.training import Trainer
+
+T = TypeVar("T")
+DRIVE = Path("/content/drive")
+
+
+class Lesson:
+    """`Lesson("05", globals())` reads the notebook's parameters and loads its data."""
+
+    def __init__(self, number: str, notebook: Mapping[str, Any]) -> None:
+        self.started, given = time.monotonic(), Parameters.of(notebook)
+        self.number, self.overrides = number, given.overrides
+        self.out = on_drive(given.out) if given.drive else given.out.expanduser()
+        self.folder, self.stages = self.out / number, self.out / "stages"
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / "result.json").unlink(missing_ok=True)  # it marks a finished run
+        self.unsettled = prepare(given.data, **given.settings)
+        self.data, self.settings = self.unsettled.data, self.unsettled.settings
+        self.hardware = hardware(self.unsettled.device)
+        self.smoke = self.settings.preset == "smoke"
+        torch.manual_seed(self.settings.seed)
+        print(f"Preset {self.settings.preset}, seed {self.settings.seed}, {self.hardware}")
+        print(self.data.summary())
+
+    @cached_property
+    def flip(self) -> bool:
+        """Settled once for all notebooks that share the data and settings."""
+        state = self.stage_folder("flip", self.unsettled)
+        return replace(self.unsettled, state=state).flip["flip"]
+
+    def options(self, **limits: int) -> dict[str, Any]:
+        """Every setting, for a command. A limit caps the preset's value, never an override."""
+        options = self.settings.model_dump() | {"flip": self.flip}
+        capped = limits.keys() - self.overrides.keys()
+        return options | {name: min(limits[name], options[name] or math.inf) for name in capped}
+
+    def quick_options(self, **limits: int) -> dict[str, Any]:
+        """As `options`, with limits that hold at the `quick` preset alone."""
+        return self.options(**limits) if self.settings.preset == "quick" else self.options()
+
+    def child(self, all_images: bool = False, **limits: int) -> Trainer:
+        """The trainer of the search's small model. What it trains by name is kept on disk."""
+        child = prepare(self.data, **self.options(**limits)).for_child(all_images)
+        return replace(child, state=self.stage_folder("child", child))
+
+    def stage_folder(self, name: str, *inputs: Any) -> Path:
+        folder = self.stages / f"{name}-{digest_of([code_hash(), describe(inputs)])}"
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def stage(self, experiment: Callable[..., T], *arguments: Any) -> T:
+        """`experiment(*arguments)`, or its stored result if neither it nor its inputs changed."""
+        path = self.stage_folder(experiment.__name__, experiment, arguments) / "result.pt"
+        if path.exists():
+            print(f"Reusing the finished run in {path.parent.name}")
+        return remembered(path, lambda: experiment(*arguments))
+
+    def earlier(self, number: str) -> Path:
+        """The folder of an earlier notebook's run on this data, and else of the recorded one."""
+        folder, label = self.out / number, f"Using your run of notebook {number}"
+        result = read_json(folder / "result.json") if (folder / "result.json").exists() else {}
+        if (result.get("fingerprint"), result.get("code")) != (self.data.fingerprint, code_hash()):
+            folder = bundled("data") / "recorded" / number
+            result = read_json(folder / "result.json")
+            label = f"Notebook {number} has not run on this data here. Using a RECORDED run"
+        made = result["settings"]
+        print(f"{label}: {result['data']}, preset {made['preset']}, seed {made['seed']}")
+        return folder
+
+    def conditions(self, trainer: Trainer, scored_on: str, seeds: int | None = None) -> str:
+        """What stands behind an accuracy. `scored_on` names a split."""
+        seeds, images = seeds or trainer.settings.seeds, len(getattr(trainer.data, scored_on))
+        return (
+            f"model {trainer.settings.model}, {trainer.steps:,} steps on "
+            f"{len(trainer.data.train):,} training images, scored on {images:,} "
+            f"{'test' if scored_on == 'test' else 'validation'} images; "
+            + (f"{seeds} seeds, 95 % intervals" if seeds > 1 else "1 seed, so no interval")
+            + f"; {self.hardware}"
+        )
+
+    def finish(self, findings: Sequence[str] = (), **numbers: Any) -> None:
+        """Write result.json. The findings are sentences, and head the course's report."""
+        result = {
+            "format": 1,
+            "notebook": self.number,
+            "findings": list(findings),
+            **numbers,
+            "data": self.data.name,
+            "fingerprint": self.data.fingerprint,
+            "code": code_hash(),
+            "settings": self.settings.model_dump(mode="json"),
+            "versions": versions(),
+            "device": self.hardware,
+            "wall_time": round(time.monotonic() - self.started, 1),
+        }
+        write_json(self.folder / "result.json", result)
+        print(*findings, f"Saved as {self.number}/result.json under `out`.", sep="\n")
+
+
+def on_drive(out: Path) -> Path:
+    """Colab's disk vanishes with the session, and Google Drive does not."""
+    try:
+        from google.colab import drive
+    except ImportError:
+        raise ValueError("drive=True works only on Colab; elsewhere set `out`") from None
+    drive.mount(str(DRIVE))
+    return DRIVE / "MyDrive" / out

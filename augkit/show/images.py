@@ -1,0 +1,93 @@
+"""Images with captions: as a figure, and as HTML, which is fast enough for a slider."""
+
+import html
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torchvision.transforms.functional import pil_to_tensor, to_pil_image
+from torchvision.utils import make_grid
+
+from augkit.datasets import Split, gallery
+from augkit.show.style import Picture, encode, plain
+
+Tiles = Sequence[tuple[str, Tensor]]  # a caption and a uint8 C,H,W image each
+
+
+def photos(side: int = 96) -> Tensor:
+    """The gallery's colour photos as one batch."""
+    return torch.stack([pil_to_tensor(photo.resize((side, side))) for photo in gallery().values()])
+
+
+def one_of_each(split: Split, most: int = 10) -> Split:
+    """The first image of each class, for the first `most` classes."""
+    _, firsts = np.unique(split.labels.numpy(), return_index=True)
+    return split[firsts[:most]]
+
+
+def labelled(images: Tensor, soft_labels: Tensor, class_names: Sequence[str]) -> Tiles:
+    """Mixed images, each captioned with its label."""
+    return [
+        ("\n".join(f"{soft[c]:.0%} {class_names[c]}" for c in soft.nonzero()[:, 0]), image)
+        for image, soft in zip(images, soft_labels, strict=True)
+    ]
+
+
+def to_pil(image: Tensor) -> Image.Image:
+    return to_pil_image(image.cpu()).convert("RGB")
+
+
+def pictures(tiles: Tiles, per_row: int = 5, title: str = "") -> Picture:
+    """Each image under its caption."""
+    columns, rows = min(per_row, len(tiles)), math.ceil(len(tiles) / per_row)
+    side = min(1.9, 9.5 / columns)
+    captions = [
+        [part for line in caption.splitlines() for part in textwrap.wrap(line, int(14 * side))]
+        for caption, _ in tiles
+    ]
+    height = rows * (side + 0.16 * max(map(len, captions))) + 0.3 * bool(title)
+    fig = Picture(figsize=(max(columns * side, 0.1 * len(title)), height), layout="constrained")
+    for place, (lines, (_, image)) in enumerate(zip(captions, tiles, strict=True), 1):
+        ax = fig.add_subplot(rows, columns, place)
+        ax.imshow(to_pil(image), interpolation="nearest")
+        ax.set_title(plain("\n".join(lines)), fontsize=9, pad=3)
+        ax.set_axis_off()
+    if title:
+        fig.suptitle(plain(title))
+    return fig
+
+
+def image_rows(rows: Mapping[str, Tensor], columns: Sequence[str] = (), title: str = "") -> Picture:
+    """Equal batches, each as one labelled row."""
+    count, _, height, width = next(iter(rows.values())).shape
+    gap = max(1, width // 24)
+    mosaic = make_grid(torch.cat(list(rows.values())).cpu(), count, gap, pad_value=255)
+    side = min(1.3, 8 / count)
+    size = count * side + 1.5, len(rows) * side * height / width + 0.3 * (1 + bool(title))
+    fig = Picture(figsize=size, layout="constrained")
+    ax = fig.add_subplot(frame_on=False, title=plain(title))
+    ax.imshow(to_pil(mosaic), interpolation="nearest", extent=(0, count, len(rows), 0))
+    ax.set_aspect(height / width)
+    names = [plain(name[:13]) for name in columns]
+    ax.set_xticks([x + 0.5 for x in range(len(names))], names, fontsize=8)
+    ax.set_yticks([y + 0.5 for y in range(len(rows))], list(map(plain, rows)))
+    ax.tick_params(length=0, labeltop=True, labelbottom=False)
+    return fig
+
+
+def tiles_html(tiles: Tiles, side: int = 112) -> str:
+    cards = []
+    for caption, image in tiles:
+        (small := to_pil(image)).thumbnail((2 * side, 2 * side))
+        text = html.escape(caption)
+        cards.append(
+            f'<div style="display:inline-block;vertical-align:top;width:{side}px;margin:4px;'
+            'font-size:12px;line-height:1.3;white-space:pre-line;overflow-wrap:anywhere">'
+            f'<img width="{side}" style="display:block;image-rendering:pixelated" alt="{text}" '
+            f'src="data:image/png;base64,{encode(small, "png", compress_level=1)}">{text}</div>'
+        )
+    return "".join(cards)

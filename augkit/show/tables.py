@@ -1,0 +1,24 @@
+"""A small table for notebooks, in which every cell stays text."""
+
+import html
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+    def __repr__(self) -> str:
+        lines = [list(map(str, row)) for row in [self.header, *self.rows]]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+    def _repr_html_(self) -> str:
+        def line(row: Iterable[object], tag: str) -> str:
+            cells = (f'<{tag} style="text-align:left">{html.escape(str(x))}</{tag}>' for x in row)
+            return f"<tr>{''.join(cells)}</tr>"
+
+        body = line(self.header, "th") + "".join(line(row, "td") for row in self.rows)
+        return f'<table class="tex2jax_ignore mathjax_ignore">{body}</table>'

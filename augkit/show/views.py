@@ -1,0 +1,86 @@
+"""What each widget shows, as plain functions: an error inside a callback would go unnoticed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from augkit.autoaugment.controller import STEPS, Controller, Space
+from augkit.autoaugment.ppo import clipped_objective
+from augkit.datasets import Dataset, Split
+from augkit.ops import OPS, apply_op
+from augkit.patchmix.grid import first_share, mix_cells
+from augkit.patchmix.guide import Guide, Mask
+from augkit.patchmix.steps import guide_at
+from augkit.searching import Line
+from augkit.show.images import Tiles, one_of_each
+from augkit.show.style import BLUE, GREY, Picture, figure
+
+Odds = tuple[str, dict[str, float]]  # a caption, and each option's probability
+
+
+def op_view(batches: Sequence[Tensor], op: str, level: int, sign: int = 1) -> Tiles:
+    """Each batch's images after one op, captioned with the magnitude that the level means."""
+    tiles = []
+    for images in batches:
+        magnitude = OPS[op].magnitudes("torchvision", *images.shape[2:])[level][sign < 0]
+        caption = f"{op} {magnitude + 0:.3g}" if OPS[op].has_level else op
+        changed = apply_op(images, op, level, sign, generator=torch.Generator().manual_seed(0))
+        tiles += [(caption, image) for image in changed]
+    return tiles
+
+
+@torch.no_grad()
+def choice_view(controller: Controller, space: Space, choices: Tensor, choice: int) -> Odds:
+    """The odds that the controller gave each option at one of its choices, counted from 1."""
+    step, kind = divmod(choice - 1, 3)
+    odds = controller.log_odds(choices[None])[choice - 1][0].exp().tolist()
+    options = [space.ops, [f"{n / 10:g}" for n in range(len(odds))], range(len(odds))][kind]
+    caption = (
+        f"Choice {choice}: the {('op', 'probability', 'level')[kind]} of sub-policy "
+        f"{step // STEPS + 1}, step {step % STEPS + 1}. Drawn: {options[choices[choice - 1]]}"
+    )
+    return caption, dict(zip(map(str, options), odds, strict=True))
+
+
+def clip_view(clip: float) -> Picture:
+    """PPO's objective for a choice that did well, and for one that did badly."""
+    ratio = torch.linspace(0.3, 1.7, 141)
+    fig, axes = figure(2, 2.9)
+    for ax, advantage, word in zip(axes, (1, -1), ("good", "bad"), strict=True):
+        ax.axvspan(1 - clip, 1 + clip, color=BLUE, alpha=0.1, lw=0)
+        ax.plot(ratio, ratio * advantage, "--", color=GREY, label="not clipped")
+        gain = clipped_objective(ratio, torch.tensor(advantage), clip)
+        ax.plot(ratio, gain, lw=2, label=f"clip = {clip:g}")
+        ax.set(xlabel="ratio: new probability / old probability", ylabel="objective")
+        ax.set_title(f"A {word} choice (advantage {advantage:+d})")
+        ax.legend(frameon=False)
+    return fig
+
+
+def mask_view(pair: Split, class_names: Sequence[str], mask: Mask) -> Tiles:
+    """Two images, a mask, and their mix under its label."""
+    masks, (height, width) = np.array([mask], bool), pair.images.shape[2:]
+    mixed = mix_cells(pair.images, np.array([0]), np.array([1]), masks)[0]
+    shades = torch.tensor([40, 225], dtype=torch.uint8).view(2, 1, 1, 1).repeat(1, 1, height, width)
+    drawn = mix_cells(shades, np.array([0]), np.array([1]), masks)[0]
+    share, (a, b) = first_share(masks, height, width)[0], (class_names[c] for c in pair.labels)
+    label = f"{share:.0%} {a}\n{1 - share:.0%} {b}"
+    return [(a, pair.images[0]), (b, pair.images[1]), ("mask (dark is 1)", drawn), (label, mixed)]
+
+
+def guide_view(guide: Guide, data: Dataset, most: int = 10) -> Tiles:
+    """One mix of training images for each of a guide's first pairs."""
+    examples = one_of_each(data.train, data.num_classes)
+    place = {label: i for i, label in enumerate(examples.labels.tolist())}
+    genes = [gene for gene in guide.pairs.items() if place.keys() >= set(gene[0])][:most]
+    return [
+        mask_view(examples[np.array([place[a], place[b]])], data.class_names, mask)[-1]
+        for (a, b), mask in genes
+    ]
+
+
+def generation_view(history: Sequence[Line], data: Dataset, generation: int) -> Tiles:
+    """The best individual up to one generation."""
+    return guide_view(guide_at(history[generation], data.class_names), data)
