@@ -1,0 +1,34 @@
+PYTHON ?= python3
+PRESET ?= quick
+DATA ?= fashion-sample
+OUT ?= runs/course
+BIN := .venv/bin
+
+.PHONY: reproduce lab test kills
+
+reproduce: .venv/plain.installed
+	$(BIN)/augkit reproduce --out "$(OUT)" --preset "$(PRESET)" --data "$(DATA)"
+
+lab: .venv/all.installed
+	$(BIN)/augkit course runs/notebooks
+	$(BIN)/jupyter lab runs/notebooks
+
+test: .venv/all.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
+
+kills: .venv/all.installed
+	AUGKIT_KILLS=67 $(BIN)/pytest tests/test_faults.py -k killed
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/plain.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable .
+	touch $@
+
+.venv/all.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable ".[lab,hub,timm,ray,test]"
+	touch $@ .venv/plain.installed

@@ -1,0 +1,60 @@
+"""Scoring on Ray: two workers against one, Ray's overhead, and the driver's ceiling.
+
+python benchmarks/scale_out.py [DATA]
+"""
+
+import sys
+import time
+from functools import partial
+
+from timing import hardware, print_table
+
+from augkit import Settings
+from augkit.autoaugment.controller import RandomSearch
+from augkit.autoaugment.ppo import PPO
+from augkit.autoaugment.steps import history_lines, scorer, space_of
+from augkit.preparing import prepare
+from augkit.searching import run_search
+from augkit.training import Trainer
+from augkit.training.cluster import connected
+from augkit.training.jobs import one_thread
+
+
+def scoring_seconds(child: Trainer, count: int = 8) -> float:
+    """For each candidate, once the workers have started."""
+    space = space_of(child.settings)
+    policies = RandomSearch(space).ask(count)
+    with connected(child.settings), one_thread():
+        score = scorer(child, space)
+        score(policies[:4], 0)
+        start = time.perf_counter()
+        score(policies, 0)
+        return (time.perf_counter() - start) / count
+
+
+def ceiling(child: Trainer) -> float:
+    """Candidates a second when scoring is free: the paper's PPO, the loop and Ray's dispatch."""
+    space = space_of(Settings.of("paper"))
+    with connected(child.settings):
+        score = scorer(child, space, own=len)
+        search = partial(run_search, PPO(space, Settings.of("paper")), score, record=history_lines)
+        search(sizes=[100])
+        start = time.perf_counter()
+        return len(search(sizes=[100] * 5)) / (time.perf_counter() - start)
+
+
+def main(data: str = "fashion-sample") -> None:
+    child = prepare(data, device="cpu", flip=True, child_epochs=1).for_child()
+    alone, one, two = (scoring_seconds(child.changed(workers=n)) for n in (0, 1, 2))
+    rows = [
+        ["A score on one core, without Ray", f"{alone:.2f} s"],
+        ["Overhead of one Ray worker", f"{one / alone - 1:+.1%}"],
+        ["Two workers against one", f"{one / two:.2f}×"],
+        ["The driver's ceiling", f"{ceiling(child.changed(workers=2)):.0f} candidates/s"],
+    ]
+    print(hardware())
+    print_table(["Case", "Measured"], rows)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
