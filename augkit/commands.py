@@ -168,7 +168,7 @@ def checked(method: Method, trainer: Trainer) -> dict[str, Any]:
 
 
 def scores(trainer: Trainer, outcomes: list[dict]) -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for name in ("val", "test"):
         answers = torch.stack([outcome[name] for outcome in outcomes])
         measured = figures(answers, trainer.data.splits[name].labels, trainer.data.num_classes)

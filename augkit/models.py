@@ -123,9 +123,10 @@ def timm_config(name: str) -> dict:
     if not timm.is_model(name):
         raise ValueError(f"model {name!r} is none of {', '.join(OUR_MODELS)}, nor a timm name")
     try:
-        return timm.get_pretrained_cfg(name).to_dict()
+        config = timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
     except RuntimeError as error:  # an unknown tag after the dot
         raise ValueError(f"model {name!r}: {error}") from None
+    return config.to_dict()
 
 
 def timm_classifier(name: str, data: Dataset, pretrained: bool) -> Classifier:

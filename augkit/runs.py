@@ -63,6 +63,8 @@ def claim(out: Path, identity: dict[str, Any]) -> None:
         listed = "; ".join(differences)
         raise ValueError(f"{out} holds another run ({listed}); choose another folder")
     (out / "state").mkdir(exist_ok=True)
+    for half_written in (out / "state").glob(".*.pt"):
+        half_written.unlink()
 
 
 def save_state(path: Path, state: Any) -> None:

@@ -115,7 +115,7 @@ class Settings(BaseModel):
             close = difflib.get_close_matches(name, cls.model_fields, n=1)
             raise ValueError(f"unknown setting {name!r}" + "".join(f"; {c}?" for c in close))
         try:
-            asked = cls(**{"preset": preset} | overrides)
+            asked = cls.model_validate({"preset": preset} | overrides)
         except ValidationError as error:
             first = error.errors()[0]
             raise ValueError(f"{first['loc'][0]}={first['input']!r}: {first['msg']}") from None

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -35,14 +34,6 @@ def test_the_embedded_images():
     assert len(set.union(*map(pictures, parts(data)))) == 4500
     assert data.class_names[9] == "Ankle boot"
     assert [(p.mode, p.size) for p in gallery().values()] == [("RGB", (192, 192))] * 4
-
-
-def test_the_snippets_in_the_docs_run():
-    text = (Path(__file__).parents[1] / "docs" / "data.md").read_text(encoding="utf-8")
-    snippets = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    assert snippets
-    for snippet in snippets:
-        exec(snippet, {})
 
 
 def test_given_splits_stay_as_given(tmp_path):

@@ -80,7 +80,9 @@ def rescored_finalists(history: list[Line], score: Score, child: Trainer) -> lis
         return remembered(child.path(f"finalists-{turn}"), compute)
 
     turns = [again(turn + 1) for turn in range(child.settings.rescores)]
-    means = [fmean(rewards) for rewards in zip(*turns or [first_reward.values()], strict=True)]
+    means = [
+        fmean(rewards) for rewards in zip(*turns or [list(first_reward.values())], strict=True)
+    ]
     return [
         {"reward": first_reward[policy], "rescored": for_json(mean), "policy": policy.to_dict()}
         for policy, mean in sorted(zip(policies, means, strict=True), key=lambda pair: -pair[1])

@@ -1,5 +1,6 @@
 """Ray, for jobs past one machine. It only runs them: the search loop stays on the driver."""
 
+import logging
 import os
 import secrets
 from collections.abc import Callable, Iterator, Sequence
@@ -31,7 +32,7 @@ def connected(settings: Settings) -> Iterator[None]:
         return
     local: dict[str, Any] = {"num_cpus": settings.workers, "include_dashboard": False}
     how = {} if settings.ray_address else local
-    with ray.init(settings.ray_address or "local", logging_level="error", **how):
+    with ray.init(settings.ray_address or "local", logging_level=logging.ERROR, **how):
         try:
             yield
         finally:
