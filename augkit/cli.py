@@ -40,7 +40,7 @@ def build_parser() -> Parser:
             name,
             help=text,
             description=text,
-            usage=f"augkit {name} {'[--data DATA]' if name == 'reproduce' else 'DATA'} --out DIR ...",
+            usage=f"augkit {name} {'[--data DATA]' if name == 'reproduce' else 'DATA'} --out DIR",
             argument_default=argparse.SUPPRESS,
             allow_abbrev=False,
         )

@@ -1,4 +1,4 @@
-"""Training children, against a stock torchvision and DataLoader loop with the same model and policy.
+"""Training children, against a stock torchvision and DataLoader loop with the same policy.
 
 python benchmarks/training.py [DATA] [--device cuda]
 """

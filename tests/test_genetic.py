@@ -99,7 +99,7 @@ def test_a_plain_function_is_a_fitness(data, tmp_path):
 
 def test_what_cannot_work_is_refused_before_any_training(data, tmp_path):
     out, other = tmp_path / "run", unsearched_guide(["top", "left", "bottom"], Settings.of())
-    with pytest.raises(ValueError, match="other classes.*'left'.*'middle'"):
+    with pytest.raises(ValueError, match=r"other classes.*'left'.*'middle'"):
         augkit.train(data, out, mix=other)
     with pytest.raises(ValueError, match="17×17 grid is finer than the 16×16 px"):
         augkit.evolve(data, out, grid=17)

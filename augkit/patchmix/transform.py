@@ -14,7 +14,7 @@ from augkit.training.batches import Batch, Fetch, send
 
 
 class MixPlan(NamedTuple):
-    """Output i takes the cells where `masks[i]` is set from `first[i]`, the rest from `second[i]`."""
+    """Output i shows `first[i]` in the cells where `masks[i]` is set, else `second[i]`."""
 
     first: np.ndarray
     second: np.ndarray
