@@ -10,15 +10,24 @@ import os
 import shlex
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 from timing import hardware
 
-from augkit import Result, Settings, cli
+from augkit import Method, Result, Settings, cli
+from augkit.preparing import digest_of
+from augkit.runs import code_hash, load_state, save_state
+from augkit.training import Job, Trainer
 
 RECORDS = Path(__file__).parents[1] / "data" / "results"
 KEPT = ["data", "fingerprint", "images", "seeds", "flip", "versions", "wall_time", "candidates"]
 KEPT += ["val_accuracy", "test_accuracy"]
+RECIPE = {"model", "pretrained", "batch_size", "lr", "weight_decay", "precision"}
+MIXING = {"grid", "cell_probability", "mixed_share", "patch_weight"}
+MIXING |= {"clean_share", "guided_share", "guided_patch_weight"}
 
 
 def commit() -> str:
@@ -53,13 +62,42 @@ def figures_of(result: Result) -> dict:
     return figures
 
 
+@contextmanager
+def shared_models(reused: list[str]) -> Iterator[None]:
+    """A training is a function of its inputs, so rows that need the same model train it once."""
+    train, folder = Method.training, Path("runs/models")
+    folder.mkdir(parents=True, exist_ok=True)
+
+    def training(method: Method, trainer: Trainer, seed: int, name: str | None = None) -> Job:
+        mixing = MIXING if method.mix != "none" else set()
+        recipe = trainer.settings.model_dump(include=RECIPE | mixing)
+        inputs = [trainer.data.fingerprint, trainer.base, trainer.steps, method.describe(), seed]
+        path = folder / f"{digest_of([*inputs, recipe, trainer.device.type, code_hash()])}.pt"
+        if weights := load_state(path):
+            (model := trainer.model()).load_state_dict(weights)
+            reused.append(path.stem)
+        else:
+            model = yield from train(method, trainer, seed, name)
+            save_state(path, model.state_dict())
+        return model
+
+    with patch.object(Method, "training", training):
+        yield
+
+
 def record(name: str, *arguments: str) -> None:
     command = [*arguments, "--out", f"runs/{name}"]
-    if failed := cli.main(command):
-        sys.exit(failed)
+    with shared_models(reused := []):
+        if failed := cli.main(command):
+            sys.exit(failed)
     result = Result(Path("runs") / name)
     device = "cpu" if result["device"].startswith("CPU") else "cuda"
-    save(name, shlex.join(["augkit", *command]), device, figures_of(result))
+    save(
+        name,
+        shlex.join(["augkit", *command]),
+        device,
+        figures_of(result) | {"models_reused": len(reused)},
+    )
 
 
 if __name__ == "__main__":

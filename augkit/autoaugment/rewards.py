@@ -1,5 +1,6 @@
 """What a policy is worth: a child trained from scratch, or a short fine-tune of a shared one."""
 
+import math
 from copy import deepcopy
 
 from torch.nn import functional as F
@@ -37,14 +38,34 @@ class FineTuneReward:
 
     def __init__(self, child: Trainer, space: Space) -> None:
         self.child, self.val = child, child.data.search_val
-        self.shared = child.model(child.settings.seed)
-        child.train_once("child", self.shared, AutoAugment(uniform_policy(space), **child.base))
+        shared = child.model(child.settings.seed)
+        child.train_once("child", shared, AutoAugment(uniform_policy(space), **child.base))
+        self.shared = shared.cpu()
 
     def __call__(self, policy: Policy, seed: int) -> Job[float]:
         s, model = self.child.settings, deepcopy(self.shared).to(self.child.device)
         augment = AutoAugment(policy, **self.child.base)
-        losses = yield from self.child.job(model, augment, seed, steps=s.tune_steps, lr=s.tune_lr)
-        val_losses = F.cross_entropy(
-            predict(model, self.val.images), self.val.labels, reduction="none"
+        steps = yield from self.child.job(model, augment, seed, steps=s.tune_steps, lr=s.tune_lr)
+        logits, labels = predict(model, self.val.images), self.val.labels
+        val_losses = F.cross_entropy(logits, labels, reduction="none")
+        return tuned_reward(
+            balanced_loss=weighted_mean(val_losses, labels)[0],
+            val_loss=val_losses.mean().item(),
+            train_loss=steps[len(steps) // 2 :].mean().item(),
+            hardness=s.hardness,
         )
-        return s.hardness * losses.mean().item() - weighted_mean(val_losses, self.val.labels)[0]
+
+
+def tuned_reward(
+    balanced_loss: float, val_loss: float, train_loss: float, hardness: float
+) -> float:
+    """A low validation loss, from a policy that is about as hard to fit as validation images are.
+
+    A few steps show which invariances help, but not what a long run would do. The training loss
+    tells: far below the validation loss the run would overfit, and far above it would underfit.
+    """
+
+    def log(loss: float) -> float:
+        return math.log(loss + 1e-6)
+
+    return -log(balanced_loss) - hardness * abs(log(train_loss) - log(val_loss))
