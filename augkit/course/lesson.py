@@ -34,7 +34,8 @@ class Lesson:
         (self.folder / "result.json").unlink(missing_ok=True)  # it marks a finished run
         self.unsettled = prepare(given.data, **given.settings)
         self.data, self.settings = self.unsettled.data, self.unsettled.settings
-        self.hardware = hardware(self.unsettled.device)
+        self.device, self.hardware = self.unsettled.device, hardware(self.unsettled.device)
+        self.borrowed: dict[str, str] = {}  # a sentence for each recorded run that stands in
         self.smoke = self.settings.preset == "smoke"
         torch.manual_seed(self.settings.seed)
         print(f"Preset {self.settings.preset}, seed {self.settings.seed}, {self.hardware}")
@@ -75,23 +76,25 @@ class Lesson:
 
     def earlier(self, number: str) -> Path:
         """The folder of an earlier notebook's run on this data, and else of the recorded one."""
-        folder, label = self.out / number, f"Using your run of notebook {number}"
+        folder = self.out / number
         result = read_json(folder / "result.json") if (folder / "result.json").exists() else {}
-        if (result.get("fingerprint"), result.get("code")) != (self.data.fingerprint, code_hash()):
-            folder = bundled("data") / "recorded" / number
-            result = read_json(folder / "result.json")
-            label = f"Notebook {number} has not run on this data here. Using a RECORDED run"
-        made = result["settings"]
-        print(f"{label}: {result['data']}, preset {made['preset']}, seed {made['seed']}")
+        if (result.get("fingerprint"), result.get("code")) == (self.data.fingerprint, code_hash()):
+            print(f"Using your run of notebook {number} ({origin(result)}).")
+            self.borrowed.pop(number, None)
+            return folder
+        folder = bundled("data") / "recorded" / number
+        made = origin(read_json(folder / "result.json"))
+        self.borrowed[number] = f"A RECORDED run stands in for notebook {number} ({made})."
+        print(self.borrowed[number])
         return folder
 
-    def conditions(self, trainer: Trainer, scored_on: str, seeds: int | None = None) -> str:
-        """What stands behind an accuracy. `scored_on` names a split."""
-        seeds, images = seeds or trainer.settings.seeds, len(getattr(trainer.data, scored_on))
+    def conditions(self, trainer: Trainer, split: str, seeds: int = 0, images: int = 0) -> str:
+        """What stands behind an accuracy on one split of the trainer's data."""
+        seeds, images = seeds or trainer.settings.seeds, images or len(getattr(trainer.data, split))
         return (
             f"model {trainer.settings.model}, {trainer.steps:,} steps on "
             f"{len(trainer.data.train):,} training images, scored on {images:,} "
-            f"{'test' if scored_on == 'test' else 'validation'} images; "
+            f"{'test' if split == 'test' else 'validation'} images; "
             + (f"{seeds} seeds, 95 % intervals" if seeds > 1 else "1 seed, so no interval")
             + f"; {self.hardware}"
         )
@@ -113,6 +116,10 @@ class Lesson:
         }
         write_json(self.folder / "result.json", result)
         print(*findings, f"Saved as {self.number}/result.json under `out`.", sep="\n")
+
+
+def origin(result: Mapping[str, Any]) -> str:
+    return "{data}, preset {settings[preset]}, seed {settings[seed]}".format_map(result)
 
 
 def on_drive(out: Path) -> Path:

@@ -17,6 +17,8 @@ def describe(value: Any, seen: frozenset[int] = frozenset()) -> Any:
         return [[repr(key), describe(item, seen)] for key, item in value.items()]
     if isinstance(value, list | tuple):
         return [describe(item, seen) for item in value]
+    if isinstance(value, type) and value.__module__ == "__main__":
+        return describe([f for f in vars(value).values() if isinstance(f, FunctionType)], seen)
     if isinstance(value, ModuleType):
         return value.__name__
     if not isinstance(value, FunctionType):

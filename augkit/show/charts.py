@@ -1,5 +1,6 @@
 """Curves, bars and intervals."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -60,6 +61,20 @@ def generation_curves(history: Sequence[Line]) -> Picture:
     names = {"best so far": "best", "mean of the generation": "mean"}
     series = {name: (x, [line[key] for line in history]) for name, key in names.items()}
     curves(ax, series, "generation", "fitness (higher is fitter)")
+    return fig
+
+
+def pair_timeline(history: Sequence[Line], class_names: Sequence[str], most: int = 24) -> Picture:
+    """When each class pair was part of the best individual; of many, the longest-lived."""
+    held = [set(map(tuple, line["pairs"])) for line in history]
+    lives = Counter(pair for pairs in held for pair in sorted(pairs))
+    pairs = sorted(lives, key=lambda pair: (pair not in held[-1], -lives[pair]))[:most]
+    fig, ax = figure(height=1 + 0.19 * len(pairs))
+    for y, pair in enumerate(pairs):
+        spans = [(x - 0.5, 1) for x, present in enumerate(held) if pair in present]
+        ax.broken_barh(spans, (y - 0.35, 0.7), color=BLUE if pair in held[-1] else GREY)
+    ax.set(xlabel="generation", title="Pairs in the best individual (blue: kept to the end)")
+    label_rows(ax, [f"{class_names[a]} + {class_names[b]}" for a, b in pairs])
     return fig
 
 

@@ -37,6 +37,12 @@ def labelled(images: Tensor, soft_labels: Tensor, class_names: Sequence[str]) ->
     ]
 
 
+def mask_image(mask: Sequence[Sequence[int]] | np.ndarray) -> Tensor:
+    """A mask as a picture, dark where it is 1, with white lines between the cells."""
+    cells = (225 - 185 * torch.tensor(mask)).byte().reshape(-1, 1, 1, 1)
+    return make_grid(cells.expand(-1, 1, 15, 15), len(mask), padding=1, pad_value=255)
+
+
 def to_pil(image: Tensor) -> Image.Image:
     return to_pil_image(image.cpu()).convert("RGB")
 

@@ -22,7 +22,7 @@ class Picture(Figure):
     def encoded(self) -> tuple[str, str]:
         """Its MIME type and base64 text. Photos, which PNG packs badly, become JPEG."""
         png = io.BytesIO()
-        self.savefig(png, format="png", dpi=100, facecolor="white", metadata={"Software": None})
+        self.savefig(png, format="png", dpi=100, facecolor="white", bbox_inches="tight")
         if png.tell() > MAX_PNG_BYTES:
             return "image/jpeg", encode(Image.open(png).convert("RGB"), "jpeg", quality=88)
         return "image/png", base64.b64encode(png.getvalue()).decode()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from matplotlib.colors import ListedColormap
 from torch import Tensor
 
 from augkit.autoaugment.controller import STEPS, Controller, Space
@@ -14,8 +15,8 @@ from augkit.patchmix.grid import first_share, mix_cells
 from augkit.patchmix.guide import Guide, Mask
 from augkit.patchmix.steps import guide_at
 from augkit.searching import Line
-from augkit.show.images import Tiles, one_of_each
-from augkit.show.style import BLUE, GREY, Picture, figure
+from augkit.show.images import Tiles, mask_image, one_of_each, to_pil
+from augkit.show.style import BLUE, GREY, ORANGE, SKY, Picture, figure, plain
 
 Odds = tuple[str, dict[str, float]]  # a caption, and each option's probability
 
@@ -39,7 +40,7 @@ def choice_view(controller: Controller, space: Space, choices: Tensor, choice: i
     options = [space.ops, [f"{n / 10:g}" for n in range(len(odds))], range(len(odds))][kind]
     caption = (
         f"Choice {choice}: the {('op', 'probability', 'level')[kind]} of sub-policy "
-        f"{step // STEPS + 1}, step {step % STEPS + 1}. Drawn: {options[choices[choice - 1]]}"
+        f"{step // STEPS + 1}, step {step % STEPS + 1}. Drawn: {options[int(choices[choice - 1])]}"
     )
     return caption, dict(zip(map(str, options), odds, strict=True))
 
@@ -63,11 +64,28 @@ def mask_view(pair: Split, class_names: Sequence[str], mask: Mask) -> Tiles:
     """Two images, a mask, and their mix under its label."""
     masks, (height, width) = np.array([mask], bool), pair.images.shape[2:]
     mixed = mix_cells(pair.images, np.array([0]), np.array([1]), masks)[0]
-    shades = torch.tensor([40, 225], dtype=torch.uint8).view(2, 1, 1, 1).repeat(1, 1, height, width)
-    drawn = mix_cells(shades, np.array([0]), np.array([1]), masks)[0]
     share, (a, b) = first_share(masks, height, width)[0], (class_names[c] for c in pair.labels)
     label = f"{share:.0%} {a}\n{1 - share:.0%} {b}"
-    return [(a, pair.images[0]), (b, pair.images[1]), ("mask (dark is 1)", drawn), (label, mixed)]
+    sources = [(a, pair.images[0]), (b, pair.images[1])]
+    return [*sources, ("mask (dark is 1)", mask_image(mask)), (label, mixed)]
+
+
+def patch_view(images: Tensor, truth: Tensor, guesses: Tensor, names: Sequence[str]) -> Picture:
+    """Each mix above the class that a patch head named for each of its cells."""
+    fig = Picture(figsize=(9.5, 5.6), layout="constrained")
+    axes, grid = fig.subplots(2, len(images), squeeze=False), truth.shape[-1]
+    for (above, below), image, true, guess in zip(axes.T, images, truth, guesses, strict=True):
+        above.imshow(to_pil(image), interpolation="nearest")
+        above.set_title(plain(" + ".join(names[c][:14] for c in true.unique())), fontsize=10)
+        right = true == guess
+        below.pcolormesh(right, cmap=ListedColormap([ORANGE, SKY]), vmin=0, vmax=1, ec="white")
+        for y, x in np.ndindex(grid, grid):
+            text = plain(names[guess[y, x]][:8]) + ("" if right[y, x] else "\n×")
+            below.text(x + 0.5, y + 0.5, text, ha="center", va="center", fontsize=30 / grid)
+        below.set(ylim=(grid, 0), aspect=1, title=f"{right.sum()} of {grid**2} right")
+    for ax in fig.axes:
+        ax.set_axis_off()
+    return fig
 
 
 def guide_view(guide: Guide, data: Dataset, most: int = 10) -> Tiles:
