@@ -36,11 +36,8 @@ def commit() -> str:
     return os.environ.get("AUGKIT_COMMIT") or subprocess.check_output(describe, text=True).strip()
 
 
-def save(name: str, command: str, device: str, figures: dict) -> None:
-    record = {"format": 1, "command": command, "commit": commit(), "hardware": hardware(device)}
-    lines = [
-        f" {json.dumps(key)}: {json.dumps(value)}" for key, value in (record | figures).items()
-    ]
+def write(name: str, record: dict) -> None:
+    lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in record.items()]
     RECORDS.mkdir(exist_ok=True)
     (RECORDS / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
@@ -92,12 +89,9 @@ def record(name: str, *arguments: str) -> None:
             sys.exit(failed)
     result = Result(Path("runs") / name)
     device = "cpu" if result["device"].startswith("CPU") else "cuda"
-    save(
-        name,
-        shlex.join(["augkit", *command]),
-        device,
-        figures_of(result) | {"models_reused": len(reused)},
-    )
+    origin = {"command": shlex.join(["augkit", *command]), "commit": commit()}
+    origin["hardware"] = hardware(device)
+    write(name, {"format": 1, **origin, **figures_of(result), "models_reused": len(reused)})
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 # name: (source, {split: (the source's split, rows)}). SVHN's neighbouring rows share a photo, so
 # its validation images are one block, apart from the training images.
@@ -16,6 +17,13 @@ CUTS = {
     "reduced-cifar10": ("cifar10", {"train": ("train", 0, 4000), "val": ("train", 4000, 8000)}),
     "reduced-svhn": ("svhn-part", {"train": ("train", 0, 1000), "val": ("train", 1034, 4434)}),
     "reduced-cifar100": ("cifar100-part", {"val": ("test", 0, 1500), "test": ("test", 1500, None)}),
+}
+# Each is applied to the validation and test images of a CIFAR-10 with 1,000 training images.
+SHIFTS = {
+    "inverted": lambda x: 255 - x,
+    "darkened": lambda x: (0.3 * x).astype(np.uint8),
+    "solarized": lambda x: np.where(x < 100, x, 255 - x),
+    "rotated": lambda x: np.stack([Image.fromarray(i).rotate(25, fillcolor=(128,) * 3) for i in x]),
 }
 
 
@@ -29,6 +37,12 @@ def main(folder: Path) -> None:
                 for xy in "xy"
             }
             np.savez(folder / f"{name}.npz", **whole | parts)
+    if (folder / "reduced-cifar10.npz").exists():
+        reduced = dict(np.load(folder / "reduced-cifar10.npz"))
+        few = reduced | {key: reduced[key][:1000] for key in ("x_train", "y_train")}
+        for name, shift in SHIFTS.items():
+            shifted = {key: shift(few[key]) for key in ("x_val", "x_test")}
+            np.savez(folder / f"{name}.npz", **few | shifted)
 
 
 if __name__ == "__main__":
