@@ -84,7 +84,7 @@ class Settings(BaseModel):
     ppo_lr: Rate = setting(3e-3, "the controller's learning rate")
     clip: Rate = setting(0.3, "PPO's clip range")
     passes: Count = setting(8, "PPO's passes over each round")
-    entropy_weight: Rate = setting(0.01, "PPO's entropy bonus")
+    entropy_weight: Rate = setting(0.1, "PPO's entropy bonus")
     baseline_weight: Share = setting(0.95, "the moving baseline keeps this much at each reward")
     normalise_advantages: bool = setting(True, "scale each round's advantages to unit size")
 
