@@ -1,0 +1,107 @@
+"""The real notebooks: how they are stored, and that they run."""
+
+import ast
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+
+import augkit
+from augkit.course import pipeline
+from augkit.course.refresh import COLAB_CELL
+
+NOTEBOOKS = pipeline.notebooks()
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def tagged(notebook, tag):
+    return [cell for cell in notebook.cells if tag in cell.metadata.get("tags", [])]
+
+
+def printed(cell):
+    return "".join(output.get("text", "") for output in cell.outputs)
+
+
+def with_solutions(path):
+    """After each folded solution, a cell that runs it and then its exercise's check."""
+    notebook, cells = nbformat.read(path, 4), []
+    for cell in notebook.cells:
+        cells.append(cell)
+        if cell in tagged(notebook, "solution"):
+            solution = re.search(r"```python\n(.*?)```", cell.source, re.DOTALL)[1]
+            check = ast.unparse(ast.parse(cells[-2].source).body[-1])
+            cells.append(nbformat.v4.new_code_cell(solution + check, metadata={"tags": ["solved"]}))
+    notebook.cells = cells
+    return notebook
+
+
+def test_the_course_is_numbered_without_gaps():
+    assert [path.name[:2] for path in NOTEBOOKS] == [f"{n:02}" for n in range(10)]
+
+
+@each_notebook
+def test_a_stored_notebook_reads_well_without_running(path):
+    notebook, text = nbformat.read(path, 4), path.read_text("utf-8")
+    nbformat.validate(notebook)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert code[0].source == COLAB_CELL and tagged(notebook, "parameters") == [code[1]]
+    assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
+    assert "Preset quick" in printed(code[2]) and "fashion-sample" in printed(code[2])
+    assert re.search(r'"image/(png|jpeg)"', text) and path.stat().st_size < 1_000_000
+    assert not re.search(r'[" ]/(home|root|tmp|work|Users)/|step/s|widget-view|"stderr"', text)
+    assert 2 <= len(tagged(notebook, "exercise")) == len(tagged(notebook, "solution")) <= 3
+    assert all(cell.outputs for cell in tagged(notebook, "nbval-check-output"))
+    assert all((path.parent / name).exists() for name in re.findall(r"\]\((\S+?\.ipynb)\)", text))
+
+
+def test_reproduce_runs_every_notebook_and_solution_on_other_data(npz, tmp_path, monkeypatch):
+    solved = [tmp_path / path.name for path in NOTEBOOKS]
+    for path, copy in zip(NOTEBOOKS, solved, strict=True):
+        nbformat.write(with_solutions(path), copy)
+    monkeypatch.setattr(pipeline, "notebooks", lambda: solved)
+    out = tmp_path / "out"
+    page = augkit.reproduce(out, npz, preset="smoke", seed=3, seeds=2).read_text("utf-8")
+
+    for path in NOTEBOOKS:
+        notebook = nbformat.read(out / "executed" / path.name, 4)
+        assert {printed(cell) for cell in tagged(notebook, "exercise")} == {"Not solved yet.\n"}
+        assert {printed(cell) for cell in tagged(notebook, "solved")} == {"Correct.\n"}, path.name
+        result = json.loads((out / path.name[:2] / "result.json").read_bytes())
+        assert (result["settings"]["seed"], result["settings"]["seeds"]) == (3, 2)
+        assert f'id="{path.stem}"' in page
+    assert "Using your run of notebook 05" in page and "RECORDED" not in page
+    assert page.index("Best on validation images") < page.index("The notebooks, as they ran")
+    assert not re.findall(r'(?:src|href)="(?!data:|#)[^"]*', page) and "<script" not in page
+
+
+def test_the_comparison_runs_alone_on_classes_that_no_recorded_guide_has(npz, tmp_path):
+    page = augkit.reproduce(tmp_path, npz, only=["08"], preset="smoke").read_text("utf-8")
+    findings = page[: page.index("The notebooks, as they ran")]
+    assert "RECORDED run stands in for notebook 05" in findings
+    assert "for notebook 07" not in findings and list(tmp_path.glob("stages/evolve-*/guide.json"))
+
+
+@each_notebook
+def test_nbval_finds_the_stored_facts_in_a_notebook_run_alone(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("AUGKIT_PRESET", "smoke")
+    shutil.copy(path, tmp_path)
+    command = [sys.executable, "-m", "pytest", "-x", "--nbval-lax", "--nbval-current-env"]
+    run = subprocess.run([*command, path.name], cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout[-3000:]
+    result = json.loads((tmp_path / "runs/course" / path.name[:2] / "result.json").read_bytes())
+    assert result["settings"]["preset"] == "smoke"
+
+
+def test_the_sweep_in_the_docs_collects_one_table(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[1] / "docs" / "course.md").read_text("utf-8")
+    (sweep,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    monkeypatch.setenv("AUGKIT_PRESET", "smoke")
+    monkeypatch.chdir(tmp_path)
+    exec(sweep, names := {})
+    assert len({x for row in names["table"].values() for x in row}) == 4
+    assert (names["result"]["settings"]["grid"], names["result"]["settings"]["seed"]) == (4, 1)
