@@ -19,7 +19,7 @@ folder = pathlib.Path(out, number)
 folder.mkdir(exist_ok=True)
 with open(folder / "runs", "a") as runs:
     runs.write("x")
-result = {"notebook": number, "findings": [f"<b>seed {seed}"], "device": "", "wall_time": 0}
+result = {"notebook": number, "findings": [f"<b>seed {seed}"]}
 (folder / "result.json").write_text(json.dumps(result | {"python": sys.executable}))
 """
 
