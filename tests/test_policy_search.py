@@ -51,7 +51,7 @@ def test_ppo_climbs_a_planted_reward_and_random_search_does_not(seed):
     def history(searcher):
         return run_search(searcher, lambda ps, _: map(invert_share, ps), [8] * 40, history_lines)
 
-    learned, random = history(PPO(Space(), Settings.of(seed=seed))), history(RandomSearch(Space()))
+    learned, random = history(PPO(Space(), Settings.of(seed=seed, entropy_weight=0.01))), history(RandomSearch(Space()))
     assert fmean(line["reward"] for line in learned[-16:]) > 0.7
     assert max(line["reward"] for line in random) < 0.4
     assert learned[-1]["entropy"] < learned[0]["entropy"]
