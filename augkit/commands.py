@@ -21,10 +21,11 @@ from augkit.patchmix.fitness import PatchFitness, examples_by_class
 from augkit.patchmix.genetic import Individual
 from augkit.patchmix.guide import Guide
 from augkit.patchmix.steps import check_fit, evolve_guide, train_f_t, unsearched_guide
-from augkit.preparing import carry_out, digest_of, prepare, signature
+from augkit.preparing import carry_out, prepare
 from augkit.results import Result
 from augkit.runs import remembered, save_state
 from augkit.searching import Line, Searcher
+from augkit.signatures import digest_of, signature
 from augkit.training import Trainer
 from augkit.verdicts import figures, judge
 
@@ -56,6 +57,7 @@ def search(
             child = planned(child, trainer)
         policy, finalists = search_policy(child, own_controller, own_reward, out, watch)
         policy = replace(policy, size=tuple(trainer.data.train.images.shape[2:]))  # type: ignore[arg-type]
+        keep_until_judged(policy, out / "state" / "policy.json")
         rivals = {"no policy": Method(), "TrivialAugment": Method("trivial")}
         verdict = verdict_on(trainer, {"found policy": Method(policy), **rivals})
         policy.save(out / "policy.json")
@@ -93,6 +95,7 @@ def evolve(
             print(f"About {minutes(seconds)} of training, and the generations on top")
             score = PatchFitness(train_f_t(child), child.data.search_val, names, child.settings)
         guide, _ = evolve_guide(score, names, trainer.settings, own_breeder, out, watch)
+        keep_until_judged(guide, out / "state" / "guide.json")
         methods = {
             "found guide": Method(mix=guide),
             "no mixing": Method(),
@@ -176,6 +179,12 @@ def scores(trainer: Trainer, outcomes: list[dict]) -> dict[str, Any]:
     return found
 
 
+def keep_until_judged(found: Policy | Guide, path: Path) -> None:
+    """The verdict can take hours, or fail, and the search's result must outlive that."""
+    found.save(path)
+    print(f"Search done. Until the run ends, its result is in state/{path.name}", flush=True)
+
+
 def verdict_on(
     trainer: Trainer, methods: Mapping[str, Method], controls: Sequence[str] = ()
 ) -> dict[str, Any] | None:
@@ -203,7 +212,7 @@ def planned(child: Trainer, trainer: Trainer) -> Trainer:
         if rounds < 1:
             raise ValueError(
                 f"minutes={settings.minutes:g} is too few: the child and the verdict alone take "
-                f"about {minutes(fixed)}. Allow more in a new folder, or set verdict=false"
+                f"about {minutes(fixed)}. Allow more, or set verdict=false"
             )
         return rounds * settings.round_size
 

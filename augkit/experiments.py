@@ -1,6 +1,5 @@
 """Training methods against each other over seeds."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,8 +16,9 @@ from augkit.autoaugment.transform import AutoAugment, RandAugment, TrivialAugmen
 from augkit.ops import Augment
 from augkit.patchmix.guide import Guide
 from augkit.patchmix.steps import check_fit, patchmix_training
-from augkit.runs import load_state, save_state
+from augkit.runs import load_state
 from augkit.seeding import seeded
+from augkit.signatures import digest_of
 from augkit.training import Job, Trainer, predict
 from augkit.training.batches import Batch, Fetch, send
 
@@ -82,10 +82,7 @@ def batch_mix(
     name: str, trainer: Trainer, fetch: Fetch, indices: Tensor, generator: torch.Generator
 ) -> Batch:
     """torchvision's mixup or CutMix, on the same share of each batch that PatchMix gets."""
-    classes, size = (
-        trainer.data.num_classes,
-        min(trainer.settings.batch_size, len(trainer.data.train)),
-    )
+    classes, size = trainer.data.num_classes, trainer.batch_size
     mix, count = BATCH_MIXES[name](num_classes=classes), round(trainer.settings.mixed_share * size)
     images = fetch(indices).float()
     labels = F.one_hot(send(trainer.data.train.labels[indices], images.device), classes).float()
@@ -104,7 +101,7 @@ class Trial:
     splits: tuple[str, ...]
 
     def __call__(self, method: Method, seed: int, name: str, keep_weights: bool) -> Job[dict]:
-        model = yield from method.training(self.trainer, seed, f"{name}-running")
+        model = yield from method.training(self.trainer, seed, name)
         outcome: dict[str, Any] = {}
         for split in self.splits:
             logits = predict(model, getattr(self.trainer.data, split).images)
@@ -127,8 +124,7 @@ def run_trials(
     seeds = range(first, first + trainer.settings.seeds)
 
     def name(method: Method, seed: int) -> str:
-        key = repr((method.describe(), splits, seed)).encode()
-        return f"trial-{hashlib.sha256(key).hexdigest()[:12]}"
+        return f"trial-{digest_of([method.describe(), splits, seed])}"
 
     trials = {
         name(method, seed): (method, seed, name(method, seed), keep_weights and seed == first)
@@ -139,9 +135,7 @@ def run_trials(
 
     def keep(trial: tuple, outcome: dict) -> None:
         outcomes[trial[2]] = outcome
-        if path := trainer.path(trial[2]):
-            save_state(path, outcome)
-            path.with_stem(f"{trial[2]}-running").unlink(missing_ok=True)
+        trainer.store(trial[2], outcome)
 
     missing = [trial for key, trial in trials.items() if not outcomes[key]]
     trainer.map(Trial(trainer, splits), missing, "training", keep)

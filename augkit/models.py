@@ -92,14 +92,14 @@ class Classifier(nn.Module):
         super().__init__()
         self.net, self.ours = net, ours
         self.layout = torch.channels_last if ours else torch.contiguous_format
-        self.size: tuple[int, int] | None = None  # set for a network that expects one size
+        self.resize_to: tuple[int, int] | None = None  # for a network that expects one size
         self.register_buffer("mean", mean.view(1, -1, 1, 1))
         self.register_buffer("std", std.view(1, -1, 1, 1))
 
     def forward(self, images: Tensor) -> Tensor:
         x = (images - self.mean) / self.std  # a grey image broadcasts to the network's channels
-        if self.size and x.shape[2:] != self.size:
-            x = F.interpolate(x, self.size, mode="bilinear", antialias=True)
+        if self.resize_to and x.shape[2:] != self.resize_to:
+            x = F.interpolate(x, self.resize_to, mode="bilinear", antialias=True)
         return self.net(x.contiguous(memory_format=self.layout))
 
 
@@ -136,7 +136,7 @@ def timm_classifier(name: str, data: Dataset, pretrained: bool) -> Classifier:
     net = timm.create_model(name.removeprefix("timm/"), pretrained, num_classes=data.num_classes)
     model = Classifier(net, 255 * torch.tensor(config["mean"]), 255 * torch.tensor(config["std"]))
     if pretrained or config["fixed_input_size"]:
-        model.size = tuple(config["input_size"][1:])
+        model.resize_to = tuple(config["input_size"][1:])
     return model
 
 
@@ -144,8 +144,6 @@ def build_model(
     model: str | Factory, data: Dataset, seed: int = 0, pretrained: bool = False
 ) -> Classifier:
     """One of `OUR_MODELS`, a timm name or the user's own factory, with seeded weights."""
-    if pretrained and model in OUR_MODELS:
-        raise ValueError(f"model {model!r} has no pretrained weights; name a timm model")
     with seeded(seed, "weights"):
         if isinstance(model, str) and model not in OUR_MODELS:
             return timm_classifier(model, data, pretrained)

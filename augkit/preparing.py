@@ -1,23 +1,22 @@
 """What every command does around its own work: settings, data, the folder, result.json."""
 
-import hashlib
-import json
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from types import CodeType
 from typing import Any
 
 import torch
+from torch import nn
 
 from augkit.datasets import load_dataset
 from augkit.files import write_json
 from augkit.models import OUR_MODELS, timm_config
 from augkit.results import Result, hardware, versions
-from augkit.runs import claim, code_hash, locked
+from augkit.runs import claimed, code_hash
 from augkit.settings import Settings
-from augkit.training import Trainer
+from augkit.signatures import digest_of, name_of, signature
+from augkit.training import Trainer, predict
 from augkit.training.cluster import connected
 
 DATA_SETTINGS = {"size", "split_seed", "max_train", "max_held_out", "memory_gb"}
@@ -28,8 +27,10 @@ PLACE_SETTINGS = {"device", "workers", "ray_address", "memory_gb"}
 def prepare(data: Any, **overrides: Any) -> Trainer:
     """Load the data as the settings say. `model` may also be a factory: classes -> nn.Module."""
     factory = overrides.pop("model") if callable(overrides.get("model")) else None
+    if isinstance(factory, nn.Module):
+        raise TypeError("each seed needs a new network, so pass a function: classes -> nn.Module")
     if factory:
-        overrides["model"] = getattr(factory, "__qualname__", type(factory).__name__)
+        overrides["model"] = name_of(factory)
     settings = Settings.of(**overrides)
     for name in {settings.child} | (set() if factory else {settings.model}):
         if name not in OUR_MODELS:
@@ -41,32 +42,21 @@ def prepare(data: Any, **overrides: Any) -> Trainer:
     loaded = load_dataset(data, **settings.model_dump(include=DATA_SETTINGS))
     trainer = Trainer(loaded, settings, factory=factory)
     trainer.device  # noqa: B018  (a device that is not here is refused now)
+    if factory:
+        check_factory(trainer)
     return trainer
 
 
-def signature(own: Any) -> str | None:
-    """Tells a user's function or object from another: its name, its code and its plain values."""
-    if own is None:
-        return None
-    function = getattr(own, "func", own)  # a functools.partial wraps one
-    code = getattr(function, "__code__", None)
-    values = [cell.cell_contents for cell in getattr(function, "__closure__", None) or ()]
-    values += [*(getattr(function, "__defaults__", None) or ())]
-    if function is not own:
-        values += [*own.args, *own.keywords.values()]
-    plain = [value for value in values if isinstance(value, str | int | float)]
-    digest = digest_of(repr((code and body(code), plain)))
-    return f"{getattr(function, '__qualname__', type(function).__name__)}-{digest}"
-
-
-def body(code: CodeType) -> tuple:
-    """What a function does, wherever its lines stand. Sets differ in order between processes."""
-    literals = [sorted(map(repr, c)) if isinstance(c, frozenset) else c for c in code.co_consts]
-    return (
-        code.co_code,
-        code.co_names,
-        [body(c) if isinstance(c, CodeType) else c for c in literals],
-    )
+def check_factory(trainer: Trainer) -> None:
+    """Try the user's network on two images, so that a misfit is named before any training."""
+    example, classes = trainer.data.train.images[:2], trainer.data.num_classes
+    try:
+        shape = tuple(predict(trainer.model(), example).shape)
+    except (RuntimeError, TypeError, AttributeError) as error:
+        shown = tuple(example.shape)
+        raise ValueError(f"the model gave no logits for images shaped {shown}: {error}") from error
+    if shape != (2, classes):
+        raise ValueError(f"for 2 images of {classes} classes the model gave logits shaped {shape}")
 
 
 def carry_out(
@@ -90,8 +80,7 @@ def carry_out(
     out = Path(out).expanduser()
     if subfolder:
         out /= f"{command}-{digest_of(identity)}"
-    with locked(out):
-        claim(out, identity)
+    with claimed(out, identity):
         if (out / "result.json").exists():
             print(f"Reusing the finished run in {out.name if subfolder else out}")
             return Result(out)
@@ -123,7 +112,3 @@ def carry_out(
         }
         write_json(out / "result.json", summary)
     return Result(out)
-
-
-def digest_of(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]

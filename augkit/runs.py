@@ -3,6 +3,7 @@
 import hashlib
 import io
 import pickle
+import shutil
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -50,7 +51,7 @@ def claim(out: Path, identity: dict[str, Any]) -> None:
             "report.html",
             "model.pt",
         ]
-        if found := [name for name in ours if (out / name).exists()]:
+        if found := [name for name in [*ours, "state"] if (out / name).exists()]:
             raise ValueError(f"{out} already holds {', '.join(found)}; choose another folder")
         write_json(out / "run.json", identity)
     stored = read_json(out / "run.json")
@@ -65,6 +66,21 @@ def claim(out: Path, identity: dict[str, Any]) -> None:
     (out / "state").mkdir(exist_ok=True)
     for half_written in (out / "state").glob(".*.pt"):
         half_written.unlink()
+
+
+@contextmanager
+def claimed(out: Path, identity: dict[str, Any]) -> Iterator[None]:
+    """`out`, locked and marked. Input that is refused before any work leaves it free again."""
+    with locked(out):
+        claim(out, identity)
+        try:
+            yield
+        except (ValueError, MemoryError):
+            done = {path.name for path in (out / "state").iterdir()} - {"flip.pt"}
+            if not done and not (out / "result.json").exists():
+                shutil.rmtree(out / "state")
+                (out / "run.json").unlink()
+            raise
 
 
 def save_state(path: Path, state: Any) -> None:

@@ -53,7 +53,7 @@ class Settings(BaseModel):
     pretrained: bool = setting(False, "start from timm's weights, with a fine-tuning recipe")
     epochs: Count = setting(160, "passes over the training images")
     max_steps: Count | None = setting(5000, "end sooner than `epochs` on large datasets")
-    batch_size: int = setting(128, "images in a step", ge=2, le=2**20)
+    batch_size: int = setting(128, "images in a step; fewer on tiny datasets", ge=2, le=2**20)
     lr: Rate = setting(0.1, "the learning rate at the top of the cosine")
     weight_decay: Rate = setting(2e-3, "weight decay")
     seeds: int = setting(3, "trainings of each method in a result or verdict", ge=1, le=1000)
@@ -64,6 +64,8 @@ class Settings(BaseModel):
     child_size: Count = setting(32, "a search shrinks larger images to this side")
     child_images: Count = setting(4000, "a policy search uses at most this many training images")
     child_epochs: Count = setting(120, "the child's epochs")
+    child_max_steps: Count | None = setting(5000, "end it sooner on large datasets")
+    child_batch_size: int = setting(128, "the child's batch size", ge=2, le=2**20)
     child_lr: Rate = setting(0.1, "the child's learning rate")
     child_weight_decay: Rate = setting(2e-3, "the child's weight decay")
 
@@ -122,8 +124,9 @@ class Settings(BaseModel):
         values = PRESETS[asked.preset] | (FINE_TUNING if asked.pretrained else {})
         if asked.preset == "smoke":
             values |= PRESETS["smoke"]
-        if "epochs" in overrides:  # epochs that were asked for by name are all run
-            values["max_steps"] = None
+        for model in ("", "child_"):
+            if f"{model}epochs" in overrides:  # epochs that were asked for by name are all run
+                values[f"{model}max_steps"] = None
         settings = cls(**values | asked.model_dump(exclude_unset=True))
         if settings.clean_share + settings.guided_share > 1:
             raise ValueError("clean_share and guided_share add up to more than 1")
@@ -140,7 +143,7 @@ FINE_TUNING: dict[str, Any] = {"epochs": 10, "batch_size": 32, "lr": 0.02, "weig
 PRESETS: dict[str, dict[str, Any]] = {
     "smoke": {
         **{"max_train": 256, "max_held_out": 400, "epochs": 2, "batch_size": 32, "seeds": 1},
-        **{"verdict": False, "child_epochs": 2, "tune_steps": 2},
+        **{"verdict": False, "child_epochs": 2, "child_batch_size": 32, "tune_steps": 2},
         **{"candidates": 8, "round_size": 4, "finalists": 5, "rescores": 1},
         **{"population": 8, "generations": 3, "fitness_images": 4},
     },
@@ -153,6 +156,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
         **{"model": "wrn-28-10", "epochs": 200, "max_steps": None, "weight_decay": 5e-4},
         **{"cutout": 0.5, "seeds": 5, "child": "wrn-40-2", "child_size": 64},
+        **{"child_max_steps": None},
         **{"child_lr": 0.01, "child_weight_decay": 1e-4, "ops": "all", "reward": "scratch"},
         **{"candidates": 15_000, "round_size": 100, "finalists": 25},
         **{"ppo_lr": 3.5e-4, "entropy_weight": 1e-5, "normalise_advantages": False},

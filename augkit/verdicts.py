@@ -35,10 +35,10 @@ def paired_difference(ours: Tensor, theirs: Tensor, labels: Tensor) -> dict[str,
     if seeds < 2 or images < 2:
         return {"difference": mean, "interval": None, "outcome": "no clear difference"}
     by_seed, by_image = (gain @ class_weights(labels)).var().item() / seeds, image_error**2
-    half = 0.0
-    if variance := by_seed + by_image:
-        freedom = variance**2 / (by_seed**2 / (seeds - 1) + by_image**2 / (images - 1))
-        half = float(stdtrit(freedom, 0.975)) * math.sqrt(variance)
+    by_image = max(by_image, 1 / images**2)  # a few images that all agree prove little
+    variance = by_seed + by_image
+    freedom = variance**2 / (by_seed**2 / (seeds - 1) + by_image**2 / (images - 1))
+    half = float(stdtrit(freedom, 0.975)) * math.sqrt(variance)
     outcome = "better" if mean > half else "worse" if mean < -half else "no clear difference"
     return {"difference": mean, "interval": [mean - half, mean + half], "outcome": outcome}
 

@@ -18,8 +18,8 @@ from unittest.mock import patch
 from timing import hardware
 
 from augkit import Method, Result, Settings, cli
-from augkit.preparing import digest_of
 from augkit.runs import code_hash, load_state, save_state
+from augkit.signatures import digest_of
 from augkit.training import Job, Trainer
 
 RECORDS = Path(__file__).parents[1] / "data" / "results"

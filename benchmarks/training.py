@@ -77,6 +77,8 @@ def main() -> None:
     for workers in [0, 1, 2] if on_cpu else [os.cpu_count() or 1]:
         name = f"stock, {workers} loader workers"
         runs[name] = partial(stock_child, trainer, stock_loader(dataset, steps, workers))
+        if on_cpu and workers:  # leave the other core to the workers, or they fight over both
+            runs[name] = one_thread()(runs[name])
         images[name] = 128 * steps
     for count in (1, lanes):
         name = f"augkit, {count} at once"

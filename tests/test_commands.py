@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ import augkit
 from augkit import Settings, commands, preparing
 from augkit.cli import main
 from augkit.settings import PRESETS
+from augkit.signatures import signature
 from augkit.training import accuracy
 
 SMOKE = {"preset": "smoke", "flip": False}
@@ -151,6 +153,7 @@ def test_minutes_become_a_stored_number_of_candidates(data, tmp_path, monkeypatc
     assert len(augkit.search(data, tmp_path, minutes=1, **SMOKE).history) == 12
     with pytest.raises(ValueError, match="too few"):
         augkit.search(data, tmp_path / "short", minutes=0.1, **SMOKE)
+    assert augkit.search(data, tmp_path / "short", minutes=0.3, **SMOKE)["candidates"] == 8
 
 
 @pytest.mark.parametrize(
@@ -208,3 +211,49 @@ def test_heavy_libraries_load_only_when_needed(code, absent):
     command = [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert "augkit" in loaded and not set(absent.split()) & set(loaded)
+
+
+def test_edited_code_and_other_values_get_another_signature():
+    def defined(width):
+        exec(
+            f"class Net:\n def __init__(self, op=None): self.op, self.w = op, {width}", names := {}
+        )
+        return names["Net"]
+
+    Net = defined(4)
+    owns = [
+        Net,
+        defined(64),
+        Net("Rotate"),
+        Net("Invert"),
+        partial(max, (1, 2)),
+        partial(max, (3,)),
+    ]
+    assert len(set(map(signature, owns))) == len(owns)
+    assert signature(defined(4)("Rotate")) == signature(Net("Rotate"))
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        (own_net(3), "pass a function"),
+        (lambda classes: own_net(1000), r"logits shaped \(2, 1000\)"),
+        (lambda classes: nn.Conv2d(1, 1, 1), r"images shaped \(2, 3, 16, 16\)"),
+    ],
+)
+def test_a_model_that_does_not_fit_is_named_before_training(data, tmp_path, model, cause):
+    with pytest.raises((ValueError, TypeError), match=cause):
+        augkit.train(data, tmp_path / "run", model=model)
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_final_models_settings_leave_the_child_alone(data):
+    plain = preparing.prepare(data, flip=False).for_child()
+    other = preparing.prepare(data, flip=False, epochs=5, batch_size=8, lr=1).for_child()
+    assert other.settings == plain.settings
+
+
+def test_a_failed_verdict_does_not_lose_the_search(data, tmp_path):
+    with pytest.raises(ValueError, match="diverged"):
+        augkit.search(data, tmp_path, verdict=True, lr=1e6, weight_decay=1e6, **SMOKE)
+    assert len(augkit.Policy.load(tmp_path / "state/policy.json")) == 25

@@ -1,5 +1,7 @@
 import json
+import pickle
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as F
+from torch.utils.data import DataLoader
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
@@ -191,3 +194,13 @@ def test_the_patch_head_fits_any_model_and_l_t_is_the_papers(net, channels):
     assert torch.allclose(patchmix_loss(model, mixed, soft, patches), l_t)
     l_p.backward()
     assert next(w for w in model.model.parameters() if w.ndim == 4).grad.any()
+
+
+def mixed_shares(mix, samples):
+    return mix(torch.zeros(32, 1, 8, 8), torch.arange(32))[1]
+
+
+def test_workers_and_epochs_draw_differently_from_an_own_generator():
+    mix = pickle.loads(pickle.dumps(PatchMix(32, generator=torch.Generator().manual_seed(0))))
+    loader = DataLoader(range(2), num_workers=2, collate_fn=partial(mixed_shares, mix))
+    assert len(torch.stack([*loader, *loader]).unique(dim=0)) == 4

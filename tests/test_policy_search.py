@@ -51,7 +51,10 @@ def test_ppo_climbs_a_planted_reward_and_random_search_does_not(seed):
     def history(searcher):
         return run_search(searcher, lambda ps, _: map(invert_share, ps), [8] * 40, history_lines)
 
-    learned, random = history(PPO(Space(), Settings.of(seed=seed, entropy_weight=0.01))), history(RandomSearch(Space()))
+    learned, random = (
+        history(PPO(Space(), Settings.of(seed=seed, entropy_weight=0.01))),
+        history(RandomSearch(Space())),
+    )
     assert fmean(line["reward"] for line in learned[-16:]) > 0.7
     assert max(line["reward"] for line in random) < 0.4
     assert learned[-1]["entropy"] < learned[0]["entropy"]
@@ -102,7 +105,7 @@ def test_a_diverged_child_scores_nan(data, reward):
 @pytest.mark.parametrize("reward", ["scratch", "finetune"])
 def test_rewards_prefer_the_op_that_validation_needs(arrays, device, reward):
     inverted = augkit.load_dataset(arrays | {"x_val": 255 - arrays["x_val"]})
-    sizes = {"child_epochs": 20, "tune_steps": 20, "batch_size": 32, "flip": False}
+    sizes = {"child_epochs": 20, "tune_steps": 20, "child_batch_size": 32, "flip": False}
     child = prepare(inverted, reward=reward, device=device, **sizes).for_child()
     policies = [Policy([[(op, 0.8, 3)]]) for op in ("Invert", "Rotate", "Color")]
     invert, *others = scorer(child, Space())(policies, 0)

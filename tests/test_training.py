@@ -114,14 +114,14 @@ def test_an_error_in_one_job_stops_the_others():
 
 
 def test_flip_is_on_for_symmetric_classes_and_off_for_mirror_images(arrays, data):
-    assert prepare(data, batch_size=32, child_epochs=20).flip["flip"] is True
+    assert prepare(data, child_batch_size=32, child_epochs=20).flip["flip"] is True
     arrows = dict(arrays, class_names=["left", "right"])
     for split in ("train", "val", "test"):
         images, labels = arrays[f"x_{split}"] // 3, arrays[f"y_{split}"] % 2
         for row in range(3, 13):  # a diagonal, which rises or falls
             images[labels == 0, row, row] = images[labels == 1, row, 15 - row] = 255
         arrows |= {f"x_{split}": images, f"y_{split}": labels}
-    decision = prepare(arrows, batch_size=32, child_epochs=40).flip
+    decision = prepare(arrows, child_batch_size=32, child_epochs=40).flip
     assert decision["flip"] is False and "chance" not in decision["reason"]
 
 

@@ -57,6 +57,11 @@ def test_one_seed_decides_nothing():
     assert verdict["outcome"] == "no clear difference" and "no interval" in verdict_text(verdict)
 
 
+def test_two_images_decide_nothing():
+    gain = paired_difference(torch.ones(3, 2), torch.zeros(3, 2), LABELS[:2])
+    assert (gain["difference"], gain["outcome"]) == (1, "no clear difference")
+
+
 def test_ignoring_a_rare_class_loses():
     labels = (torch.arange(1000) < 50).long()
     fair = torch.where((torch.arange(1000) % 10 == 0), 1 - labels, labels).expand(3, -1)

@@ -1,6 +1,6 @@
 """The policy search from end to end: score candidates, check the finalists, join the best."""
 
-import math
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -16,7 +16,7 @@ from augkit.runs import remembered
 from augkit.searching import Line, Round, Searcher, finite_or_last, for_json, run_search
 from augkit.seeding import seed_for
 from augkit.settings import Settings
-from augkit.training import Job, Trainer
+from augkit.training import Job, Trainer, predict
 
 Score = Callable[[list[Policy], int], list[float]]  # (policies, round) -> their rewards
 OP_GROUPS = {"all": PAPER_OPS, "torchvision": TORCHVISION_OPS}
@@ -111,9 +111,17 @@ def search_policy(
 
 def search_seconds(child: Trainer) -> tuple[float, float]:
     """Roughly what a search costs in any case, and what each candidate adds."""
-    settings, step = child.settings, child.seconds_per_step()
-    scratch = settings.reward == "scratch"
-    validation = math.ceil(len(child.data.search_val) / settings.batch_size / 3)  # no backward pass
-    each = step * ((child.steps if scratch else settings.tune_steps) + validation) / child.lanes
-    shared_child = 0 if scratch else step * child.steps
+    settings = child.settings
+    whole_child = child.seconds_per_step() * child.steps
+
+    def fine_tune() -> Job[None]:  # a short job's fixed costs count, so real ones are timed
+        yield from child.job(model := child.model(), steps=settings.tune_steps)
+        predict(model, child.data.search_val.images)
+
+    if settings.reward == "scratch":
+        shared_child, each = 0.0, whole_child / child.lanes
+    else:
+        start = time.perf_counter()
+        child.run([fine_tune() for _ in range(child.lanes)])
+        shared_child, each = whole_child, (time.perf_counter() - start) / child.lanes
     return shared_child + each * settings.finalists * settings.rescores, each

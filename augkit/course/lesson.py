@@ -13,9 +13,10 @@ import torch
 from augkit.course.parameters import Parameters
 from augkit.course.stages import describe
 from augkit.files import bundled, read_json, write_json
-from augkit.preparing import digest_of, prepare
+from augkit.preparing import prepare
 from augkit.results import hardware, versions
 from augkit.runs import code_hash, remembered
+from augkit.signatures import digest_of
 from augkit.training import Trainer
 
 T = TypeVar("T")

@@ -15,9 +15,10 @@ from nbclient.exceptions import DeadKernelError
 
 from augkit.course.report import write_course_report
 from augkit.files import PACKAGE, bundled, replacing, write_text
-from augkit.preparing import digest_of, prepare
+from augkit.preparing import prepare
 from augkit.runs import locked
 from augkit.settings import Settings
+from augkit.signatures import digest_of
 
 
 class ThisPython(AsyncKernelManager):

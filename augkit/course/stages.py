@@ -4,7 +4,8 @@ import dis
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from augkit.preparing import PLACE_SETTINGS, signature
+from augkit.preparing import PLACE_SETTINGS
+from augkit.signatures import signature
 from augkit.training import Trainer
 
 

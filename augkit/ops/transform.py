@@ -5,17 +5,17 @@ from typing import Any
 
 import torch
 from PIL import Image
-from torch import Tensor, nn
-from torch.utils.data import get_worker_info
+from torch import Tensor
 
 from augkit.ops import checks, inputs
 from augkit.ops.apply import apply_plan, apply_plan_to_pil
 from augkit.ops.catalog import op_name
+from augkit.ops.generators import RandomTransform
 from augkit.ops.plan import Choice, Plan, Planner
 from augkit.ops.scales import LEVELS, policy_scale
 
 
-class Augment(nn.Module):
+class Augment(RandomTransform):
     """Pad and crop, flip, then Cutout, with a separate draw for each image.
 
     Takes a PIL image, or a C,H,W or N,C,H,W tensor (uint8, or floats in 0–1), alone or with its
@@ -38,7 +38,7 @@ class Augment(nn.Module):
         fill: int = 128,
         generator: torch.Generator | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(generator)
         self.planner = Planner(
             *self.sub_policies(),
             crop=checks.share("crop, a share of the side,", crop),
@@ -46,9 +46,7 @@ class Augment(nn.Module):
             cutout=checks.share("cutout, a share of the side,", cutout),
             fill=checks.whole("fill", fill, 0, 255),
         )
-        self.generator = _check_generator(generator)
         self.compiled = False
-        self._worker_seed: int | None = None
 
     def sub_policies(self) -> tuple[Sequence[Sequence[Choice]], str]:
         """The sub-policies that each image picks one of, and the scale of their levels."""
@@ -64,8 +62,7 @@ class Augment(nn.Module):
         self, count: int, height: int, width: int, generator: torch.Generator | None = None
     ) -> Plan:
         """Everything random about `count` images. The host draws, whatever their device."""
-        generator = self._own_generator() if generator is None else _check_generator(generator)
-        return self.planner.draw(count, height, width, generator)
+        return self.planner.draw(count, height, width, self.generator_for(generator))
 
     def compile(self) -> None:  # type: ignore[override]
         """Pass the GPU kernels through `torch.compile`. The pixels stay the same."""
@@ -74,20 +71,6 @@ class Augment(nn.Module):
     def extra_repr(self) -> str:
         names = ("crop", "flip", "cutout", "fill")
         return ", ".join(f"{name}={getattr(self.planner, name)}" for name in names)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A torch.Generator breaks on its way to a spawned worker, so its state travels instead."""
-        state = super().__getstate__()
-        if self.generator is not None:
-            state["generator"] = self.generator.get_state().numpy()
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if state["generator"] is not None:
-            self.generator = torch.Generator().set_state(
-                torch.from_numpy(state["generator"].copy())
-            )
 
     def _augment(self, images: Any, generator: torch.Generator | None) -> Any:
         if isinstance(images, Image.Image):
@@ -111,27 +94,6 @@ class Augment(nn.Module):
                 "SamplePairing blends an image with another from its batch, so it cannot augment "
                 "a lone image. Pass an N,C,H,W batch, for example in a collate_fn"
             )
-
-    def _own_generator(self) -> torch.Generator | None:
-        """Every DataLoader worker starts each epoch with the same copy, so reseed it there."""
-        if self.generator is None:
-            return None
-        worker = get_worker_info()
-        if worker is not None and worker.seed != self._worker_seed:
-            self._worker_seed = worker.seed
-            own = int(torch.randint(2**62, (), generator=self.generator))
-            self.generator.manual_seed((own + worker.seed) % 2**63)
-        return self.generator
-
-
-def _check_generator(generator: Any) -> torch.Generator | None:
-    if generator is None or (
-        isinstance(generator, torch.Generator) and generator.device.type == "cpu"
-    ):
-        return generator
-    raise TypeError(
-        f"generator must be a torch.Generator on the CPU, even for GPU images, got {generator!r}"
-    )
 
 
 class _OneOp(Augment):

@@ -53,7 +53,7 @@ class PatchFitness:
     def patch_accuracy(self, genes: list[Gene]) -> list[float]:
         """For each gene, the share of patches that f_T gets right in mixes of held-out images."""
         device, count = self.images.device, self.examples.shape[-1]
-        size = max(1, evaluation_batch(self.images, device) // count)
+        size = max(1, evaluation_batch(self.f_t, self.images) // count)
         accuracy = torch.empty(len(genes), device=device)
         for start in range(0, len(genes), size):
             batch = genes[start : start + size]

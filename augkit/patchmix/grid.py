@@ -23,12 +23,16 @@ def cell_of_pixel(grid: int, side: int) -> np.ndarray:
     return np.arange(side) * grid // side
 
 
+@lru_cache(maxsize=64)
+def cell_areas(grid: int, height: int, width: int) -> np.ndarray:
+    rows, columns = (np.bincount(cell_of_pixel(grid, side)) for side in (height, width))
+    return np.outer(rows, columns).ravel()
+
+
 def first_share(masks: np.ndarray, height: int, width: int) -> np.ndarray:
     """The true share of pixels that each of N,P,P masks takes from its first image."""
-    grid = masks.shape[-1]
-    rows, columns = (np.bincount(cell_of_pixel(grid, side)) for side in (height, width))
-    areas = np.outer(rows, columns).ravel()
-    return (masks.reshape(len(masks), grid * grid) @ areas / (height * width)).astype(np.float32)
+    areas = cell_areas(masks.shape[-1], height, width)
+    return (masks.reshape(len(masks), len(areas)) @ areas / (height * width)).astype(np.float32)
 
 
 def mix_cells(images: Tensor, first: np.ndarray, second: np.ndarray, masks: np.ndarray) -> Tensor:
@@ -36,11 +40,11 @@ def mix_cells(images: Tensor, first: np.ndarray, second: np.ndarray, masks: np.n
     rows, columns = (cell_of_pixel(masks.shape[-1], side) for side in images.shape[2:])
     if images.device.type != "cpu" or images.requires_grad:
         return mix_cells_torch(images, first, second, masks, rows, columns)
-    out = images.new_empty(len(first), *images.shape[1:])
     bits = SAME_SIZE_INTEGER[images.element_size()]  # pixels are only moved, so any type will do
-    source, target = (x.contiguous().view(bits).flatten(2).numpy() for x in (images, out))
-    mix_cells_numba(source, first, second, masks, rows, columns, target)
-    return out
+    source = images.contiguous().view(bits).numpy()
+    out = np.empty((len(first), *source.shape[1:]), source.dtype)
+    mix_cells_numba(source, first, second, masks, rows, columns, out)
+    return torch.from_numpy(out).view(images.dtype)
 
 
 def mix_cells_torch(images: Tensor, *plan: np.ndarray) -> Tensor:
@@ -71,7 +75,8 @@ def mix_cells_numba(
             for x in range(len(line)):
                 line[x] = strip[x]
         for channel in range(out.shape[1]):
-            a, b, mixed = images[first[i], channel], images[second[i], channel], out[i, channel]
+            a, b = images[first[i], channel].ravel(), images[second[i], channel].ravel()
+            mixed = out[i, channel].ravel()
             for p in range(len(mixed)):
                 from_a, from_b = a[p], b[p]  # reading both lets the compiler vectorise the choice
                 mixed[p] = from_a if flat_mask[p] else from_b

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 from torchvision import tv_tensors
 
+from augkit.ops.generators import RandomTransform
 from augkit.patchmix.grid import check_grid, first_share, mix_cells
 from augkit.patchmix.guide import Guide
 from augkit.training.batches import Batch, Fetch, send
@@ -27,7 +28,7 @@ class Mixed(NamedTuple):
     patch_labels: Tensor  # N,P,P: the class that each cell shows
 
 
-class PatchMix(nn.Module):
+class PatchMix(RandomTransform):
     """`images, soft_labels = mix(images, labels)`, called as torchvision's CutMix is.
 
     Without a guide every image is mixed at random. With one, a third stays untouched, a third is
@@ -45,10 +46,10 @@ class PatchMix(nn.Module):
         cell_probability: float = 0.5,
         generator: torch.Generator | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(generator)
         if not isinstance(guide, Guide | None):
             raise TypeError(f"guide must be a Guide, as from Guide.load(path), not {guide!r}")
-        self.num_classes, self.guide, self.generator = num_classes, guide, generator
+        self.num_classes, self.guide = num_classes, guide
         self.grid = grid if grid is not None else guide.grid if guide else 4
         self.clean_share = clean_share if clean_share is not None else 1 / 3 if guide else 0.0
         self.guided_share = guided_share if guide else 0.0
@@ -73,8 +74,7 @@ class PatchMix(nn.Module):
         self, own: np.ndarray, pool: np.ndarray, generator: torch.Generator | None = None
     ) -> MixPlan:
         """Plan an output for each index in `own`. Partners come from `pool`, an array of labels."""
-        where = generator.device if generator else "cpu"
-        seed = torch.randint(2**62, (), generator=generator, device=where)
+        seed = torch.randint(2**62, (), generator=self.generator_for(generator), device="cpu")
         rng, n = np.random.default_rng(int(seed)), len(own)
         # Stepping 1 to len(pool) − 1 places onwards reaches every image but one's own.
         second = (own + rng.integers(1, max(2, len(pool)), n)) % len(pool)
@@ -88,42 +88,41 @@ class PatchMix(nn.Module):
                 follow_guide(self.guide, plan, place >= 1 - self.guided_share, pool, rng)
         return plan
 
-    def apply_plan(self, images: Tensor, labels: Tensor, plan: MixPlan) -> tuple[Tensor, Tensor]:
-        share = torch.from_numpy(first_share(plan.masks, *images.shape[2:]))[:, None]
-        first, second, share = (
-            send(torch.as_tensor(x), labels.device) for x in (plan.first, plan.second, share)
-        )
-        if labels.ndim == 2:
-            soft = share * labels[first] + (1 - share) * labels[second]
-        else:
-            soft = share.new_zeros(len(share), self.num_classes)
-            soft.scatter_add_(1, labels[first, None], share)
-            soft.scatter_add_(1, labels[second, None], 1 - share)
-        return mix_cells(images, *plan), soft
+    def soft_labels(self, plan: MixPlan, classes: np.ndarray, images: Tensor) -> Tensor:
+        share, rows = first_share(plan.masks, *images.shape[2:]), np.arange(len(plan.masks))
+        soft = np.zeros((len(rows), self.num_classes), np.float32)
+        soft[rows, classes[plan.first]] = share
+        soft[rows, classes[plan.second]] += 1 - share
+        return torch.from_numpy(soft)
 
-    def plan_batch(
+    def mix(
         self, images: Tensor, labels: Tensor, generator: torch.Generator | None
-    ) -> tuple[MixPlan, np.ndarray]:
+    ) -> tuple[Tensor, Tensor, MixPlan, np.ndarray]:
         classes = check_batch(images, labels, self.num_classes)
         check_grid(self.grid, *images.shape[2:])
-        return self.draw(np.arange(len(classes)), classes, generator or self.generator), classes
+        plan = self.draw(np.arange(len(classes)), classes, generator)
+        if labels.ndim == 1:
+            soft = send(self.soft_labels(plan, classes, images), labels.device)
+        else:  # labels that were soft already
+            share = torch.from_numpy(first_share(plan.masks, *images.shape[2:]))
+            share = send(share, labels.device)[:, None]
+            soft = share * labels[plan.first] + (1 - share) * labels[plan.second]
+        return mix_cells(images, *plan), soft, plan, classes
 
     def with_patch_labels(
         self, images: Tensor, labels: Tensor, generator: torch.Generator | None = None
     ) -> Mixed:
         """As a call, and also the class of each cell, for the patch loss."""
-        plan, classes = self.plan_batch(images, labels, generator)
-        mixed, soft = self.apply_plan(images, labels.long() if labels.ndim == 1 else labels, plan)
+        mixed, soft, plan, classes = self.mix(images, labels, generator)
         return Mixed(mixed, soft, send(patch_labels(plan, classes), labels.device))
 
     def forward(self, *inputs: Any, generator: torch.Generator | None = None) -> Any:
+        if len(inputs) == 2 and type(inputs[0]) is type(inputs[1]) is Tensor:
+            return self.mix(inputs[0], inputs[1], generator)[:2]
         leaves, structure = tree_flatten(inputs if len(inputs) > 1 else inputs[0])
         i, j = find_images_and_labels(leaves)
-        images, labels = leaves[i].as_subclass(Tensor), leaves[j]
-        plan, _ = self.plan_batch(images, labels, generator)
-        mixed, soft = self.apply_plan(images, labels.long() if labels.ndim == 1 else labels, plan)
-        is_image = isinstance(leaves[i], tv_tensors.Image)
-        leaves[i], leaves[j] = tv_tensors.Image(mixed) if is_image else mixed, soft
+        mixed, leaves[j], *_ = self.mix(leaves[i].as_subclass(Tensor), leaves[j], generator)
+        leaves[i] = tv_tensors.Image(mixed) if isinstance(leaves[i], tv_tensors.Image) else mixed
         return tree_unflatten(leaves, structure)
 
     def from_training_set(
@@ -134,11 +133,11 @@ class PatchMix(nn.Module):
         plan = self.draw(indices.numpy(), pool, generator)
         mixed = np.flatnonzero(plan.first != plan.second)  # only these need a second image
         sources = np.concatenate([plan.first, plan.second[mixed]])
-        local = MixPlan(np.arange(n), np.arange(n), plan.masks)
-        local.second[mixed] = np.arange(n, len(sources))
-        images = fetch(torch.from_numpy(sources))
-        images, soft = self.apply_plan(images, send(labels[sources], images.device), local)
-        return Mixed(images, soft, send(patch_labels(plan, pool), images.device))
+        partners = np.arange(n)  # each one's place among the fetched images
+        partners[mixed] = np.arange(n, len(sources))
+        images = mix_cells(fetch(torch.from_numpy(sources)), np.arange(n), partners, plan.masks)
+        targets = self.soft_labels(plan, pool, images), patch_labels(plan, pool)
+        return Mixed(images, *(send(target, images.device) for target in targets))
 
 
 def follow_guide(

@@ -51,7 +51,7 @@ def search_curves(histories: Mapping[str, Sequence[Line]]) -> Picture:
     fig.axes[0].set_title("Each policy's reward, and the round's mean")
     if entropy:
         curves(fig.axes[1], entropy, "round", "entropy per choice (nats)")
-        fig.axes[1].set_title("How undecided the controller is")
+        fig.axes[1].set_title(plain(f"How undecided the controller is ({', '.join(entropy)})"))
     return fig
 
 

@@ -27,7 +27,7 @@ def op_view(batches: Sequence[Tensor], op: str, level: int, sign: int = 1) -> Ti
     for images in batches:
         magnitude = OPS[op].magnitudes("torchvision", *images.shape[2:])[level][sign < 0]
         caption = f"{op} {magnitude + 0:.3g}" if OPS[op].has_level else op
-        changed = apply_op(images, op, level, sign, generator=torch.Generator().manual_seed(0))
+        changed = apply_op(images, op, level, sign, generator=torch.Generator().manual_seed(2))
         tiles += [(caption, image) for image in changed]
     return tiles
 

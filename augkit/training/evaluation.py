@@ -10,10 +10,12 @@ from augkit.datasets import Split
 EVALUATION_PIXELS = {"cpu": 256 * 32 * 32, "cuda": 2048 * 32 * 32}  # a CPU wants its cache
 
 
-def evaluation_batch(images: Tensor, device: torch.device) -> int:
+def evaluation_batch(model: nn.Module, images: Tensor) -> int:
     """How many such images to put through a model at once."""
-    pixels = EVALUATION_PIXELS.get(device.type, EVALUATION_PIXELS["cpu"])
-    return max(1, pixels // images[0, 0].numel())
+    device = next(model.parameters()).device
+    resized = [size for part in model.modules() if (size := getattr(part, "resize_to", None))]
+    height, width = resized[0] if resized else images.shape[2:]
+    return max(1, EVALUATION_PIXELS[device.type] // (height * width))
 
 
 @torch.no_grad()
@@ -21,7 +23,7 @@ def predict(model: nn.Module, images: Tensor) -> Tensor:
     """The logits for each image, on the host."""
     device, was_training = next(model.parameters()).device, model.training
     model.eval()
-    size = evaluation_batch(images, device)
+    size = evaluation_batch(model, images)
     logits = torch.cat([model(batch.to(device)) for batch in images.split(size)])
     model.train(was_training)
     return logits.cpu()

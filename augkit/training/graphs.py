@@ -1,9 +1,19 @@
 """CUDA graphs: a small network's step is a hundred tiny kernels, and launching them is the cost."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
+
+
+@contextmanager
+def fastest_convolutions() -> Iterator[None]:
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
 
 
 class Replayed:
@@ -16,7 +26,7 @@ class Replayed:
     def __call__(self, *batch: Tensor) -> Tensor:
         self.calls += 1
         if self.calls <= 3:
-            with torch.backends.cudnn.flags(enabled=True, benchmark=True):
+            with fastest_convolutions():
                 if self.calls < 3:
                     return self.step(*batch)
                 self.record(*batch)

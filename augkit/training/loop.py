@@ -59,7 +59,9 @@ class Update:
         )
         for weight in self.weights:  # else a first step that float16 skips leaves garbage here
             self.optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
-        self.scaler = torch.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
+        self.scaler = torch.GradScaler(
+            self.device.type, 2.0**12, enabled=self.dtype == torch.float16
+        )
 
     def __call__(self, *batch: Tensor) -> Tensor:
         half = self.dtype != torch.float32

@@ -58,9 +58,15 @@ class Trainer:
         return Split(self.data.train.images.to(self.device), self.data.train.labels)
 
     @property
+    def batch_size(self) -> int:
+        """A tiny dataset gets smaller batches, or an epoch would be a single step."""
+        n = len(self.data.train)
+        return min(self.settings.batch_size, n, max(16, n // 3))
+
+    @property
     def steps(self) -> int:
-        settings, n = self.settings, len(self.data.train)
-        steps = math.ceil(settings.epochs * n / min(settings.batch_size, n))
+        settings = self.settings
+        steps = math.ceil(settings.epochs * len(self.data.train) / self.batch_size)
         return min(steps, settings.max_steps or steps)
 
     @cached_property
@@ -77,7 +83,9 @@ class Trainer:
             return {"flip": self.settings.flip, "reason": "as set"}
 
         def test() -> dict[str, Any]:
-            plain = self.changed(flip=False, cutout=0, child="small", max_steps=FLIP_TEST_STEPS)
+            plain = self.changed(
+                flip=False, cutout=0, child="small", child_max_steps=FLIP_TEST_STEPS
+            )
             child = plain.changed(child_lr=0.1, child_weight_decay=5e-3).for_child()
             model = child.model(self.settings.split_seed)
             with one_thread():
@@ -104,7 +112,8 @@ class Trainer:
         train = data.train if all_images else data.train.sample(s.child_images, s.split_seed)
         train, val = train.resized(s.child_size), data.val.resized(s.child_size)
         data = replace(data, train=train, val=val, test=val[torch.arange(0)])
-        recipe = {"epochs": s.child_epochs, "lr": s.child_lr, "weight_decay": s.child_weight_decay}
+        names = ("epochs", "max_steps", "batch_size", "lr", "weight_decay")
+        recipe = {name: getattr(s, f"child_{name}") for name in names}
         s = s.replace(model=s.child, pretrained=False, flip=self.flip["flip"], **recipe)
         return Trainer(data, s, self.state)
 
@@ -127,9 +136,9 @@ class Trainer:
         """A training of `model`. One with a `name` saves checkpoints, and resumes from them."""
         s = self.settings
         augment = augment or Augment(**self.base, fill=self.fill)
-        batches = Batches(self.on_device, augment, steps or self.steps, s.batch_size, seed, mix)
+        batches = Batches(self.on_device, augment, steps or self.steps, self.batch_size, seed, mix)
         recipe = Recipe(s.lr if lr is None else lr, s.weight_decay, s.precision)
-        return training(model, batches, recipe, loss, self.path(name))
+        return training(model, batches, recipe, loss, self.path(name and f"{name}-running"))
 
     def train_once(self, name: str, model: nn.Module, augment: Augment | None, **how: Any) -> None:
         """Train the one model that a search builds on, or load it if this run already has."""
@@ -137,10 +146,13 @@ class Trainer:
         if path and (weights := load_state(path)):
             model.load_state_dict(weights)
             return
-        job = self.job(model, augment, self.settings.seed, name=f"{name}-running", **how)
-        self.run([job], name)
-        if path:
-            save_state(path, model.state_dict())
+        self.run([self.job(model, augment, self.settings.seed, name=name, **how)], name)
+        self.store(name, model.state_dict())
+
+    def store(self, name: str, result: Any) -> None:
+        """Keep what a named training led to, in place of its checkpoint."""
+        if path := self.path(name):
+            save_state(path, result)
             path.with_stem(f"{name}-running").unlink(missing_ok=True)
 
     @property
@@ -154,7 +166,7 @@ class Trainer:
             return 1
         if self.device.type == "cpu":
             return min(MAX_LANES, torch.get_num_threads())
-        pixels = self.settings.batch_size * self.data.train.images[0, 0].numel()
+        pixels = self.batch_size * self.data.train.images[0, 0].numel()
         fit = 64 * 128 * 32 * 32 // (pixels * FOOTPRINT[self.settings.model])
         return max(1, min(MAX_LANES, fit))
 
@@ -165,7 +177,7 @@ class Trainer:
         with tqdm(desc=label, total=total, unit="step", smoothing=0.02, disable=not label) as bar:
             jobs = [counted(job, bar.update) for job in jobs] if label else jobs
             if not self.ours:  # a user's model is large, and may draw from the global generator
-                with torch.random.fork_rng(devices=[]):
+                with torch.random.fork_rng([self.device] * (self.device.type == "cuda")):
                     return [finish(job) for job in jobs]
             return side_by_side(jobs, self.device, self.lanes)
 
