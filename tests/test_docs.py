@@ -1,6 +1,7 @@
 """Every `python` block and `augkit` command in the docs runs, in order, at the smoke preset."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -55,3 +56,10 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_tables_agree_with_the_recorded_runs():
+    tables = runpy.run_path(str(ROOT / "benchmarks" / "tables.py"))
+    for page in tables["PAGES"]:
+        assert "<!-- end -->" in page.read_text("utf-8")
+        assert tables["regenerated"](page) == page.read_text("utf-8"), "run benchmarks/tables.py"
