@@ -69,7 +69,12 @@ def verdict() -> str:
     record = load("cpu-cifar10-search") or {}
     judged = record["verdict"]
     rows = [
-        [name, f"{100 * x['difference']:+.1f}", "{:+.1f} to {:+.1f}".format(*interval), x["outcome"]]
+        [
+            name,
+            f"{100 * x['difference']:+.1f}",
+            "{:+.1f} to {:+.1f}".format(*interval),
+            x["outcome"],
+        ]
         for name, x in judged["against"].items()
         for interval in [[100 * end for end in x["interval"]]]
     ]
@@ -112,14 +117,8 @@ def choices() -> str:
     return table(["Choice", "Validation accuracy, % (seeds)"], rows)
 
 
-def flowers() -> str:
-    runs = {"No policy": "none", "The paper's ImageNet policy": "imagenet"}
-    rows = [[label, accuracy(f"flowers-{name}")] for label, name in runs.items()]
-    return table(["Fine-tuned with", "Test accuracy, % (seeds)"], rows)
-
-
 TABLES: dict[str, Callable[[], str]] = {
-    make.__name__: make for make in (policies, searches, verdict, mixes, look_alikes, choices, flowers)
+    make.__name__: make for make in (policies, searches, verdict, mixes, look_alikes, choices)
 }
 
 
