@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from statistics import fmean
 
+from augkit import Policy
 from augkit.verdicts import format_interval, mean_interval
 
 ROOT = Path(__file__).parents[1]
