@@ -31,6 +31,7 @@ def outcome(out):
 
 
 def run(command, npz, out):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     loop.CHECKPOINT_SECONDS = 0.02
     commands.reported = lambda result, trainer: result
     options = [f"--{name.replace('_', '-')}={value}" for name, value in SIZES.items()]

@@ -28,7 +28,7 @@ def test_the_op_view_shows_the_op_at_every_level(op, data):
     gallery = photos(24)
     for level in range(10):
         tiles = views.op_view([gallery, data.train.images[:2, :1]], op, level, -1)
-        wanted = apply_op(gallery, op, level, -1, generator=torch.Generator().manual_seed(0))
+        wanted = apply_op(gallery, op, level, -1, generator=torch.Generator().manual_seed(2))
         assert len(tiles) == 6 and torch.equal(tiles[1][1], wanted[1])
 
 
