@@ -10,6 +10,7 @@ import os
 import shlex
 import subprocess
 import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,16 +19,14 @@ from unittest.mock import patch
 from timing import hardware
 
 from augkit import Method, Result, Settings, cli
-from augkit.runs import code_hash, load_state, save_state
+from augkit.runs import load_state, save_state
 from augkit.signatures import digest_of
-from augkit.training import Job, Trainer
+from augkit.training import Job, Trainer, finish
 
 RECORDS = Path(__file__).parents[1] / "data" / "results"
+MODELS, TRAINING = Path("runs/models"), Method.training
 KEPT = ["data", "fingerprint", "images", "seeds", "flip", "versions", "wall_time", "candidates"]
 KEPT += ["val_accuracy", "test_accuracy"]
-RECIPE = {"model", "pretrained", "batch_size", "lr", "weight_decay", "precision"}
-MIXING = {"grid", "cell_probability", "mixed_share", "patch_weight"}
-MIXING |= {"clean_share", "guided_share", "guided_patch_weight"}
 
 
 def commit() -> str:
@@ -59,22 +58,25 @@ def figures_of(result: Result) -> dict:
     return figures
 
 
+def model_path(method: Method, trainer: Trainer, seed: int) -> Path:
+    """Named by the weights after three steps, which any change of code or setting would move."""
+    begun = finish(TRAINING(method, trainer.changed(max_steps=3), seed)).state_dict().values()
+    tensors = [trainer.data.train.images, trainer.data.train.labels, *begun]
+    checks = [zlib.crc32(tensor.cpu().numpy().tobytes()) for tensor in tensors]
+    return MODELS / f"{digest_of([checks, trainer.steps, method.describe()])}.pt"
+
+
 @contextmanager
 def shared_models(reused: list[str]) -> Iterator[None]:
     """A training is a function of its inputs, so rows that need the same model train it once."""
-    train, folder = Method.training, Path("runs/models")
-    folder.mkdir(parents=True, exist_ok=True)
+    MODELS.mkdir(parents=True, exist_ok=True)
 
     def training(method: Method, trainer: Trainer, seed: int, name: str | None = None) -> Job:
-        mixing = MIXING if method.mix != "none" else set()
-        recipe = trainer.settings.model_dump(include=RECIPE | mixing)
-        inputs = [trainer.data.fingerprint, trainer.base, trainer.steps, method.describe(), seed]
-        path = folder / f"{digest_of([*inputs, recipe, trainer.device.type, code_hash()])}.pt"
-        if weights := load_state(path):
+        if weights := load_state(path := model_path(method, trainer, seed)):
             (model := trainer.model()).load_state_dict(weights)
             reused.append(path.stem)
         else:
-            model = yield from train(method, trainer, seed, name)
+            model = yield from TRAINING(method, trainer, seed, name)
             save_state(path, model.state_dict())
         return model
 
