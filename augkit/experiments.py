@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +69,7 @@ class Method:
         trained: nn.Module = model
         how: dict[str, Any] = {}
         if self.mix in tuple(BATCH_MIXES):
-            how = {"mix": partial(batch_mix, str(self.mix), trainer)}
+            how = {"mix": BatchMix.of(str(self.mix), trainer)}
         elif self.mix != "none":
             guide = self.mix if isinstance(self.mix, Guide) else None
             trained, how = patchmix_training(trainer, model, seed, guide)
@@ -78,19 +77,28 @@ class Method:
         return model
 
 
-def batch_mix(
-    name: str, trainer: Trainer, fetch: Fetch, indices: Tensor, generator: torch.Generator
-) -> Batch:
+@dataclass(frozen=True)
+class BatchMix:
     """torchvision's mixup or CutMix, on the same share of each batch that PatchMix gets."""
-    classes, size = trainer.data.num_classes, trainer.batch_size
-    mix, count = BATCH_MIXES[name](num_classes=classes), round(trainer.settings.mixed_share * size)
-    images = fetch(indices).float()
-    labels = F.one_hot(send(trainer.data.train.labels[indices], images.device), classes).float()
-    with seeded(int(torch.randint(2**62, (), generator=generator))):
-        for start in range(0, len(images) if count else 0, size):
-            part = slice(start, start + count)
-            images[part], labels[part] = mix(images[part], labels[part])
-    return images, labels
+
+    mix: v2.MixUp | v2.CutMix
+    labels: Tensor
+    batch_size: int
+    count: int
+
+    @classmethod
+    def of(cls, name: str, trainer: Trainer) -> "BatchMix":
+        mix, size = BATCH_MIXES[name](num_classes=trainer.data.num_classes), trainer.batch_size
+        return cls(mix, trainer.data.train.labels, size, round(trainer.settings.mixed_share * size))
+
+    def __call__(self, fetch: Fetch, indices: Tensor, generator: torch.Generator) -> Batch:
+        images = fetch(indices).float()
+        labels = F.one_hot(send(self.labels[indices], images.device), self.mix.num_classes).float()
+        with seeded(int(torch.randint(2**62, (), generator=generator))):
+            for start in range(0, len(images) if self.count else 0, self.batch_size):
+                part = slice(start, start + self.count)
+                images[part], labels[part] = self.mix(images[part], labels[part])
+        return images, labels
 
 
 @dataclass(frozen=True)

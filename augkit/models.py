@@ -105,7 +105,7 @@ class Classifier(nn.Module):
 
 def pixel_statistics(images: Tensor) -> tuple[Tensor, Tensor]:
     """Each channel's mean and deviation, from about a million evenly spread pixels."""
-    stride = max(1, images[:, 0].numel() // 2**20)
+    stride = max(1, len(images) * images.shape[2:].numel() // 2**20)
     pixels = images[::stride].numpy()  # NumPy's sums do not depend on the number of threads
     mean, std = pixels.mean((0, 2, 3)), pixels.std((0, 2, 3)).clip(min=1)
     return torch.tensor(mean).float(), torch.tensor(std).float()

@@ -19,9 +19,9 @@ from augkit.signatures import digest_of, name_of, signature
 from augkit.training import Trainer, predict
 from augkit.training.cluster import connected
 
-DATA_SETTINGS = {"size", "split_seed", "max_train", "max_held_out", "memory_gb"}
+DATA_SETTINGS = {"size", "split_seed", "max_train", "max_held_out", "memory_gb", "stream"}
 # These say where a run works and not what it is, so a run may resume with others.
-PLACE_SETTINGS = {"device", "workers", "ray_address", "memory_gb"}
+PLACE_SETTINGS = {"device", "workers", "ray_address", "memory_gb", "stream"}
 
 
 def prepare(data: Any, **overrides: Any) -> Trainer:

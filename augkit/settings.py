@@ -42,6 +42,7 @@ class Settings(BaseModel):
     max_train: Count | None = setting(None, "use at most this many training images")
     max_held_out: Count | None = setting(None, "use at most this many validation and test images")
     memory_gb: float = setting(8.0, "refuse images that need more memory than this", gt=0)
+    stream: bool = setting(False, "leave image files on disk, and read them through a DataLoader")
 
     # The base augmentation, under every policy
     crop: float = setting(0.125, "the random crop's padding, as a share of the side", ge=0, le=0.5)

@@ -32,7 +32,8 @@ class Parameters(BaseModel):
             raise ValueError(f"{first['loc'][0]}={first['input']!r}: {first['msg']}") from None
         extra = {name: notebook[name] for name in injected(notebook) - cls.model_fields.keys()}
         given.overrides = given.overrides | extra
-        Settings.of(**given.settings)
+        if Settings.of(**given.settings).stream:
+            raise ValueError("the course keeps its images in memory; cap them with max_train")
         return given
 
     @property

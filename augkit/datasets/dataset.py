@@ -2,22 +2,27 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from augkit.datasets import splitting
 from augkit.datasets.listing import a_few
-from augkit.datasets.pixels import identities
+from augkit.datasets.pixels import identities, progress
+from augkit.datasets.streaming import ImageFiles
+
+BLOCK_BYTES = 2**25
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Split:
-    """uint8 N,C,H,W images and their int64 labels."""
+    """uint8 N,C,H,W images and their int64 labels. A streamed split holds `ImageFiles` instead."""
 
     images: Tensor
     labels: Tensor
@@ -32,7 +37,12 @@ class Split:
         if labels.dtype != torch.int64 or labels.shape != images.shape[:1]:
             found = f"{labels.dtype} {tuple(labels.shape)}"
             raise ValueError(f"{len(images)} images need as many int64 labels, not {found}")
-        object.__setattr__(self, "images", images.contiguous())
+        if not self.streamed:
+            object.__setattr__(self, "images", images.contiguous())
+
+    @property
+    def streamed(self) -> bool:
+        return isinstance(self.images, ImageFiles)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -42,7 +52,13 @@ class Split:
 
     def __getitem__(self, index: Tensor | np.ndarray | slice) -> "Split":
         marks = None if self.for_verdict is None else self.for_verdict[index]
-        return Split(self.images[index], self.labels[index], marks)
+        images: Any = self.images
+        picked = images.pick(index) if self.streamed else images[index]
+        return Split(picked, self.labels[index], marks)
+
+    def blocks(self) -> Iterable[Tensor]:
+        """All the images, a few at a time, so that a streamed split is never in memory whole."""
+        return self.images.split(max(1, BLOCK_BYTES // self.images.shape[1:].numel()))
 
     def sample(self, n: int, seed: int = 0) -> "Split":
         """A stratified subset of at most `n` images that keeps every class."""
@@ -51,14 +67,21 @@ class Split:
         halves = None if self.for_verdict is None else self.for_verdict.numpy()
         return self[splitting.subset(self.labels.numpy(), n, seed, halves)]
 
+    def shape_within(self, side: int) -> tuple[int, int, int]:
+        """An image's C,H,W once it is shrunk so that its longer side is at most `side`."""
+        channels, height, width = self.images.shape[1:]
+        scale = min(1, side / max(height, width))
+        return channels, max(1, round(height * scale)), max(1, round(width * scale))
+
     def resized(self, side: int) -> "Split":
-        """The same images, shrunk so that the longer side is at most `side`."""
-        height, width = self.images.shape[2:]
-        if (scale := side / max(height, width)) >= 1:
+        """The same images in memory, shrunk to fit `side`."""
+        shape = self.shape_within(side)
+        if shape == self.images.shape[1:] and not self.streamed:
             return self
-        size = max(1, round(height * scale)), max(1, round(width * scale))
-        images = torch.nn.functional.interpolate(self.images, size, mode="bilinear", antialias=True)
-        return replace(self, images=images)
+        shrunk = [
+            F.interpolate(x, shape[1:], mode="bilinear", antialias=True) for x in self.blocks()
+        ]
+        return replace(self, images=torch.cat(shrunk))
 
     def arrays(self) -> list[np.ndarray]:
         """Each image as an H,W,C view."""
@@ -107,16 +130,19 @@ class Dataset:
     def _half(self, marks: Tensor) -> Split:
         if not marks.any():
             raise ValueError("validation needs at least 2 distinct images (or groups) to be halved")
-        return Split(self.val.images[marks], self.val.labels[marks])
+        return replace(self.val[marks], for_verdict=None)
 
     @cached_property
     def fingerprint(self) -> str:
         """Changes with any pixel, label or class name, and with how the images are split."""
         shapes = [split.images.shape for split in self.splits.values()]
         digest = hashlib.sha256(json.dumps([list(self.class_names), shapes]).encode())
-        for split in self.splits.values():
-            digest.update(split.images.numpy().data)
-            digest.update(split.labels.numpy().tobytes())
+        with progress(sum(shape[0] for shape in shapes), "Checking") as bar:
+            for split in self.splits.values():
+                for images in split.blocks():
+                    digest.update(images.numpy().data)
+                    bar.update(len(images))
+                digest.update(split.labels.numpy().tobytes())
         digest.update(self.for_verdict.numpy().tobytes())
         return digest.hexdigest()[:16]
 

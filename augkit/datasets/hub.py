@@ -7,10 +7,12 @@ import numpy as np
 from augkit.datasets.listing import SPLIT_NAMES, Item, Listing, encode_labels, flat_labels
 
 PREFIX = "hf:"  # without it, "owner/name" could not be told from a mistyped path
+FULL_SVHN = "svhn-full"  # as in the paper, its 531,131 "extra" digits train too
 NAMED = {
     "cifar10": "uoft-cs/cifar10",
     "cifar100": "uoft-cs/cifar100",
     "svhn": "ufldl-stanford/svhn#cropped_digits",
+    FULL_SVHN: "ufldl-stanford/svhn#cropped_digits",
     "fashion-mnist": "zalando-datasets/fashion_mnist",
     "tiny-imagenet": "zh-plus/tiny-imagenet",
 }
@@ -45,7 +47,7 @@ def find_column(features: Any, kind: str, usual: tuple[str, ...]) -> str:
     return found[0]
 
 
-def read_hub(source: Any) -> Listing:
+def read_hub(source: Any, with_extra: bool = False) -> Listing:
     """From a `datasets.DatasetDict`, or one `datasets.Dataset`."""
     parts = source if isinstance(source, dict) else {"train": source}
     features = next(iter(parts.values())).features
@@ -56,6 +58,7 @@ def read_hub(source: Any) -> Listing:
     items: list[Item] = []
     labels, splits, notes = [], [], []
     for name, part in parts.items():
+        name = "train" if with_extra and name == "extra" else name
         table = part.with_format("arrow")[:]  # mapped from disk, with the images still encoded
         values = table[label].to_pylist()
         if name not in SPLIT_NAMES or all(value in (-1, None) for value in values):

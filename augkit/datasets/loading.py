@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from augkit.datasets.dataset import Dataset, Split
 from augkit.datasets.embedded import SAMPLE
 from augkit.datasets.listing import Listing, a_few
 from augkit.datasets.splitting import SPLITS, TRAIN, VAL
+from augkit.datasets.streaming import ImageFiles
 from augkit.files import bundled
 
 
@@ -26,6 +28,7 @@ class Options:
     max_train: int | None
     max_held_out: int | None
     memory_gb: float
+    stream: bool
 
     def __post_init__(self) -> None:
         for name, least in {"size": 1, "split_seed": 0, "max_train": 1, "max_held_out": 1}.items():
@@ -45,29 +48,42 @@ def load_dataset(
     max_train: int | None = None,
     max_held_out: int | None = None,
     memory_gb: float = 8.0,
+    stream: bool = False,
 ) -> Dataset:
     """Read labelled images into training, validation and test tensors.
 
     Args:
         source: "fashion-sample"; a path to class folders, a CSV or an .npz; "cifar10", "cifar100",
-            "svhn", "fashion-mnist", "tiny-imagenet" or "hf:owner/name"; (images, labels) or a dict
-            with the keys of an .npz; a torch Dataset; or a Dataset that is already loaded.
+            "svhn", "svhn-full", "fashion-mnist", "tiny-imagenet" or "hf:owner/name"; (images,
+            labels) or a dict with the keys of an .npz; a torch Dataset; or a loaded Dataset.
         size: Each image's centre is scaled to a square of this side. By default, images that are
             all alike and at most 128 px keep their size, and others get 64.
         split_seed: Chooses the splits that the source does not give, and what a cap keeps.
         max_train: Caps the training split.
         max_held_out: Caps validation and test, each.
         memory_gb: Images that would take more than this are refused before they are decoded.
+        stream: Leaves the files of a folder or a CSV on disk, to be decoded as they are needed.
     """
-    options = Options(size, split_seed, max_train, max_held_out, memory_gb)
+    options = Options(size, split_seed, max_train, max_held_out, memory_gb, stream)
     if isinstance(source, Dataset):
         return adjusted(source, options)
     name, listing = read(source, options)
+    if stream:
+        return streamed(name, listing, options)
     if not isinstance(source, str | os.PathLike) or isinstance(listing.items[0], np.ndarray):
         return build(name, listing, options)
-    key = hub.hub_id(source) or os.path.abspath(source), size, split_seed, max_train, max_held_out
+    place = source if hub.hub_id(source) else os.path.abspath(source)
+    key = place, size, split_seed, max_train, max_held_out
     data = cache.cached(listing, key, lambda: build(name, listing, options))
     pixels.check_memory(sum(map(len, data.splits.values())), data.train.images.shape[1:], memory_gb)
+    return data
+
+
+def streamed(name: str, listing: Listing, options: Options) -> Dataset:
+    if not all(isinstance(item, str) for item in listing.items):
+        raise ValueError(f"stream needs image files, in class folders or a CSV; {name} has none")
+    data = build(name, listing, options)
+    data.fingerprint  # noqa: B018  (it decodes every file, so a bad one is named now)
     return data
 
 
@@ -93,7 +109,7 @@ def read_named(source: str | os.PathLike, memory_gb: float) -> tuple[str, Listin
     if source == SAMPLE:
         return SAMPLE, arrays.read_npz(bundled("data") / f"{SAMPLE}.npz", memory_gb)
     if full_id := hub.hub_id(source):
-        return str(source), hub.read_hub(hub.fetch(full_id))
+        return str(source), hub.read_hub(hub.fetch(full_id), with_extra=source == hub.FULL_SVHN)
     path = Path(os.path.abspath(os.path.expanduser(source)))
     if not source or not path.exists():
         raise FileNotFoundError(
@@ -155,14 +171,18 @@ def decoded(
             notes.append(f"{split_name} capped at {cap:,} of {len(rows):,} images")
     items = [listing.items[row] for row in np.concatenate(kept)]
     shape = pixels.working_shape(items, options.size, keep_up_to)
-    pixels.check_memory(len(items), shape, options.memory_gb)
-    images, sizes = pixels.decode(items, shape)
-    notes += size_notes(listing.sizes or sizes, (shape[2], shape[1]))
-    parts = np.split(images, np.cumsum([len(rows) for rows in kept[:-1]]))
-    train, val, test = (
-        Split(torch.from_numpy(part), torch.from_numpy(listing.labels[rows]))
-        for part, rows in zip(parts, kept, strict=True)
-    )
+    images: Any
+    if options.stream:
+        images = ImageFiles.of(items, shape)
+        notes.append("streamed: the files stay on disk, and are decoded for each batch")
+    else:
+        pixels.check_memory(len(items), shape, options.memory_gb)
+        array, sizes = pixels.decode(items, shape)
+        images = torch.from_numpy(array)
+        notes += size_notes(listing.sizes or sizes, (shape[2], shape[1]))
+    whole = Split(images, torch.from_numpy(listing.labels[np.concatenate(kept)]))
+    ends = np.cumsum([0, *map(len, kept)])
+    train, val, test = (whole[start:stop] for start, stop in pairwise(ends))
     val = replace(val, for_verdict=torch.from_numpy(for_verdict[kept[VAL]]))
     return Dataset(train, val, test, listing.class_names, name, seed, notes)
 
@@ -180,11 +200,13 @@ def adjusted(data: Dataset, options: Options) -> Dataset:
     fits = all(cap is None or len(part) <= cap for part, cap in zip(parts, caps, strict=True))
     if fits and (options.size is None or shape == (options.size, options.size)):
         return data
+    if data.train.streamed:
+        raise ValueError("a streamed Dataset cannot be resized or capped; pass its folder instead")
     splits = np.repeat(np.arange(3), [len(part) for part in parts])
     for_verdict = np.zeros(len(splits), dtype=bool)
     for_verdict[splits == VAL] = data.for_verdict.numpy()
     items = [image for part in parts for image in part.arrays()]
     labels = torch.cat([part.labels for part in parts]).numpy()
     listing = Listing(items, labels, data.class_names, splits, notes=list(data.notes))
-    options = replace(options, split_seed=data.split_seed)
+    options = replace(options, split_seed=data.split_seed, stream=False)
     return decoded(data.name, listing, for_verdict, options, keep_up_to=max(shape))

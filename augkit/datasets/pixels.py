@@ -29,11 +29,16 @@ class TooLarge(ValueError):
     """Input past the limit on pixels or on memory."""
 
 
-def on_every_core(work: Callable[[int], T], count: int, doing: str) -> Iterator[T]:
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def on_every_core(
+    work: Callable[[int], T], count: int, doing: str, threads: int | None = None
+) -> Iterator[T]:
     """`work(0)`, `work(1)`, ... Threads suffice: Pillow and hashlib release the GIL."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     chunks = [range(start, min(start + 16, count)) for start in range(0, count, 16)]
-    with ThreadPoolExecutor(cores) as pool, progress(count, doing) as bar:
+    with ThreadPoolExecutor(threads or cores()) as pool, progress(count, doing) as bar:
         for results in pool.map(lambda chunk: [work(i) for i in chunk], chunks):
             bar.update(len(results))
             yield from results
@@ -156,11 +161,14 @@ def check_memory(count: int, shape: Sequence[int], memory_gb: float) -> None:
         side = int((memory_gb * 1e9 / count / shape[0]) ** 0.5)
         raise TooLarge(
             f"{count:,} images at {shape[2]}×{shape[1]} px need {needed:.3g} GB, past the limit of "
-            f"{memory_gb:g} GB: set size={side} or memory_gb={needed * 1.01:.3g}, or use fewer"
+            f"{memory_gb:g} GB: set size={side} or memory_gb={needed * 1.01:.3g}, use fewer, "
+            "or leave image files on disk with stream=true"
         )
 
 
-def decode(items: Sequence[Item], shape: tuple[int, int, int]) -> tuple[np.ndarray, list[Size]]:
+def decode(
+    items: Sequence[Item], shape: tuple[int, int, int], threads: int | None = None
+) -> tuple[np.ndarray, list[Size]]:
     """One uint8 N,C,H,W array, and the original sizes. A thread holds one original at a time."""
     images = np.empty((len(items), *shape), dtype=np.uint8)
     size = shape[2], shape[1]
@@ -184,7 +192,7 @@ def decode(items: Sequence[Item], shape: tuple[int, int, int]) -> tuple[np.ndarr
         for image, item in zip(images.transpose(0, 2, 3, 1), items, strict=True):
             image[...] = item
         return images, [size]
-    results = list(on_every_core(fill, len(items), "Decoding"))
+    results = list(on_every_core(fill, len(items), "Decoding", threads))
     if failures := [result for result in results if isinstance(result, str)]:
         listed = a_few(failures, between="\n  ")
         raise ValueError(f"{len(failures)} image(s) cannot be read; fix or remove:\n  {listed}")

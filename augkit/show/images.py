@@ -26,7 +26,7 @@ def photos(side: int = 96) -> Tensor:
 def one_of_each(split: Split, most: int = 10) -> Split:
     """The first image of each class, for the first `most` classes."""
     _, firsts = np.unique(split.labels.numpy(), return_index=True)
-    return split[firsts[:most]]
+    return Split(split.images[firsts[:most]], split.labels[firsts[:most]])
 
 
 def labelled(images: Tensor, soft_labels: Tensor, class_names: Sequence[str]) -> Tiles:

@@ -1,12 +1,16 @@
-"""Shuffled, augmented batches, cut from uint8 images that stay on the device."""
+"""Shuffled, augmented batches, cut from uint8 images that stay on the device or on disk."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader
 
 from augkit.datasets import Split
+from augkit.datasets.pixels import cores
 from augkit.ops import Augment
 from augkit.seeding import generator_for
 
@@ -15,6 +19,7 @@ Fetch = Callable[[Tensor], Tensor]  # indices into the training set -> augmented
 Mix = Callable[[Fetch, Tensor, torch.Generator], Batch]  # (fetch, indices, generator) -> batch
 
 CHUNK_PIXELS = 8192 * 32 * 32  # augmenting many batches in one call keeps a GPU busy
+MAX_WORKERS = 32  # each holds two chunks in shared memory
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:
@@ -24,34 +29,56 @@ def send(tensor: Tensor, device: torch.device) -> Tensor:
     return tensor.to(device)
 
 
+@lru_cache(maxsize=16)
+def shuffled(n: int, seed: int, epoch: int) -> Tensor:
+    return torch.randperm(n, generator=generator_for(seed, "epoch", epoch))
+
+
 @dataclass(frozen=True)
 class Batches:
     """`steps` batches. Each depends only on the seed and its number, so a run can resume."""
 
-    split: Split  # its images are on the training device, its labels on the host
+    split: Split  # its images are on the training device or on disk, its labels on the host
     augment: Augment
     steps: int
     batch_size: int = 128
     seed: int = 0
     mix: Mix | None = None
 
+    @property
+    def size(self) -> int:
+        return min(self.batch_size, len(self.split))
+
+    @property
+    def per_chunk(self) -> int:
+        return max(1, CHUNK_PIXELS // (self.size * self.split.images.shape[2:].numel()))
+
     def starting_at(self, step: int) -> Iterator[Batch]:
-        size = min(self.batch_size, len(self.split))
-        per_chunk = max(1, CHUNK_PIXELS // (size * self.split.images[0, 0].numel()))
-        for first in range(step - step % per_chunk, self.steps, per_chunk):
-            indices = self.order(first * size, min(first + per_chunk, self.steps) * size)
-            chunk = self.load(indices, generator_for(self.seed, "chunk", first))
-            batches = list(zip(*(tensor.split(size) for tensor in chunk), strict=True))
+        firsts = range(step - step % self.per_chunk, self.steps, self.per_chunk)
+        chunks = self.loader(firsts) if self.split.streamed else map(self.__getitem__, firsts)
+        for first, chunk in zip(firsts, chunks, strict=True):
+            batches = list(zip(*(tensor.split(self.size) for tensor in chunk), strict=True))
             yield from batches[max(0, step - first) :]
+
+    def __getitem__(self, first: int) -> Batch:
+        """The chunk of batches that starts at step `first`."""
+        last = min(first + self.per_chunk, self.steps)
+        indices = self.order(first * self.size, last * self.size)
+        return self.load(indices, generator_for(self.seed, "chunk", first))
+
+    def loader(self, firsts: range) -> DataLoader:
+        """Other processes decode and augment the chunks ahead. Each comes out as it would here."""
+        how: dict[str, Any] = {"num_workers": min(cores(), MAX_WORKERS, len(firsts))}
+        how |= {"pin_memory": torch.cuda.is_available(), "generator": torch.Generator()}
+        return DataLoader(self, None, sampler=firsts, **how)  # type: ignore[arg-type]
 
     def order(self, start: int, stop: int) -> Tensor:
         """A stretch of the endless sequence of shuffled epochs."""
         n = len(self.split)
-        epochs = [
-            torch.randperm(n, generator=generator_for(self.seed, "epoch", epoch))
-            for epoch in range(start // n, (stop - 1) // n + 1)
-        ]
-        return torch.cat(epochs)[start % n :][: stop - start]
+        epochs = range(start // n, (stop - 1) // n + 1)
+        return torch.cat(
+            [shuffled(n, self.seed, e)[max(0, start - e * n) : stop - e * n] for e in epochs]
+        )
 
     def load(self, indices: Tensor, generator: torch.Generator) -> Batch:
         images = self.split.images

@@ -108,7 +108,7 @@ def training(
         if not ours:  # dropout draws from the global generator
             torch.manual_seed(seed_for(batches.seed, "step", step))
         update.lr.fill_(recipe.lr * (1 + math.cos(math.pi * step / batches.steps)) / 2)
-        losses[step] = take_step(*batch)
+        losses[step] = take_step(*(part.to(update.device, non_blocking=True) for part in batch))
         if checkpoint and time.monotonic() - saved > CHECKPOINT_SECONDS:
             save_state(checkpoint, update.state_dict() | {"losses": losses, "step": step + 1})
             saved = time.monotonic()

@@ -24,7 +24,7 @@ from augkit.training.jobs import MAX_LANES, Job, finish, one_thread, side_by_sid
 from augkit.training.loop import Loss, Recipe, image_loss, training
 
 T = TypeVar("T")
-FLIP_TEST_STEPS = 300
+FLIP_TEST = {"child": "small", "child_max_steps": 300, "child_lr": 0.1, "child_weight_decay": 5e-3}
 # Roughly each model's memory, for each pixel in a batch. A GPU is given 64 units at 128×32×32.
 FOOTPRINT = {"small": 1, "medium": 3, "wrn-40-2": 16, "wrn-28-10": 64}
 
@@ -55,7 +55,8 @@ class Trainer:
 
     @cached_property
     def on_device(self) -> Split:
-        return Split(self.data.train.images.to(self.device), self.data.train.labels)
+        train = self.data.train
+        return train if train.streamed else Split(train.images.to(self.device), train.labels)
 
     @property
     def batch_size(self) -> int:
@@ -83,10 +84,7 @@ class Trainer:
             return {"flip": self.settings.flip, "reason": "as set"}
 
         def test() -> dict[str, Any]:
-            plain = self.changed(
-                flip=False, cutout=0, child="small", child_max_steps=FLIP_TEST_STEPS
-            )
-            child = plain.changed(child_lr=0.1, child_weight_decay=5e-3).for_child()
+            child = self.changed(flip=False, cutout=0, **FLIP_TEST).for_child()
             model = child.model(self.settings.split_seed)
             with one_thread():
                 finish(child.job(model, seed=self.settings.split_seed))
@@ -110,6 +108,12 @@ class Trainer:
         """The smaller job that a search trains. It does not hold the test images at all."""
         s, data = self.settings, self.data
         train = data.train if all_images else data.train.sample(s.child_images, s.split_seed)
+        needed = (len(train) + len(data.val)) * math.prod(train.shape_within(s.child_size)) / 1e9
+        if train.streamed and needed > s.memory_gb:
+            raise ValueError(
+                f"the search's child keeps its images in memory, and they need {needed:.3g} GB: "
+                "raise memory_gb, or lower child_size, max_train or max_held_out"
+            )
         train, val = train.resized(s.child_size), data.val.resized(s.child_size)
         data = replace(data, train=train, val=val, test=val[torch.arange(0)])
         names = ("epochs", "max_steps", "batch_size", "lr", "weight_decay")
@@ -162,11 +166,11 @@ class Trainer:
     @property
     def lanes(self) -> int:
         """How many trainings run at once."""
-        if not self.ours:
+        if not self.ours or self.data.train.streamed:  # a DataLoader's workers take every core
             return 1
         if self.device.type == "cpu":
             return min(MAX_LANES, torch.get_num_threads())
-        pixels = self.batch_size * self.data.train.images[0, 0].numel()
+        pixels = self.batch_size * self.data.train.images.shape[2:].numel()
         fit = 64 * 128 * 32 * 32 // (pixels * FOOTPRINT[self.settings.model])
         return max(1, min(MAX_LANES, fit))
 
