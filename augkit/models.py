@@ -93,8 +93,17 @@ class Classifier(nn.Module):
         self.net, self.ours = net, ours
         self.layout = torch.channels_last if ours else torch.contiguous_format
         self.resize_to: tuple[int, int] | None = None  # for a network that expects one size
+        self.learned_before: list[Tensor] = []  # the pretrained weights, which train gently
         self.register_buffer("mean", mean.view(1, -1, 1, 1))
         self.register_buffer("std", std.view(1, -1, 1, 1))
+
+    def train(self, mode: bool = True) -> "Classifier":
+        """Pretrained batch norms keep their statistics: a few new images give far worse ones."""
+        super().train(mode)
+        for layer in self.modules():
+            if self.learned_before and isinstance(layer, nn.modules.batchnorm._BatchNorm):
+                layer.eval()
+        return self
 
     def forward(self, images: Tensor) -> Tensor:
         x = (images - self.mean) / self.std  # a grey image broadcasts to the network's channels
@@ -135,6 +144,10 @@ def timm_classifier(name: str, data: Dataset, pretrained: bool) -> Classifier:
 
     net = timm.create_model(name.removeprefix("timm/"), pretrained, num_classes=data.num_classes)
     model = Classifier(net, 255 * torch.tensor(config["mean"]), 255 * torch.tensor(config["std"]))
+    if pretrained:
+        heads = config["classifier"]  # the name of the new layer, or the names of two
+        new = tuple(f"{head}." for head in ([heads] if isinstance(heads, str) else heads or ()))
+        model.learned_before = [w for name, w in net.named_parameters() if not name.startswith(new)]
     if pretrained or config["fixed_input_size"]:
         model.resize_to = tuple(config["input_size"][1:])
     return model

@@ -55,7 +55,8 @@ class Settings(BaseModel):
     epochs: Count = setting(160, "passes over the training images")
     max_steps: Count | None = setting(5000, "end sooner than `epochs` on large datasets")
     batch_size: int = setting(128, "images in a step; fewer on tiny datasets", ge=2, le=2**20)
-    lr: Rate = setting(0.1, "the learning rate at the top of the cosine")
+    optimizer: Literal["sgd", "adamw"] = setting("sgd", "sgd is the papers'; adamw fine-tunes")
+    lr: Rate = setting(0.1, "the top of the cosine; pretrained weights get a hundredth of it")
     weight_decay: Rate = setting(2e-3, "weight decay")
     seeds: int = setting(3, "trainings of each method in a result or verdict", ge=1, le=1000)
     verdict: bool = setting(True, "end a search by training its result against the rivals")
@@ -139,7 +140,10 @@ class Settings(BaseModel):
         return Settings.of(**self.model_dump() | changes)
 
 
-FINE_TUNING: dict[str, Any] = {"epochs": 10, "batch_size": 32, "lr": 0.02, "weight_decay": 1e-4}
+FINE_TUNING: dict[str, Any] = {
+    **{"epochs": 8, "batch_size": 32},
+    **{"optimizer": "adamw", "lr": 0.01, "weight_decay": 0.01},
+}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "smoke": {

@@ -13,12 +13,13 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from unittest.mock import patch
 
 from timing import hardware
 
-from augkit import Method, Result, Settings, cli
+from augkit import Method, Result, cli
 from augkit.runs import load_state, save_state
 from augkit.signatures import digest_of
 from augkit.training import Job, Trainer, finish
@@ -35,15 +36,26 @@ def commit() -> str:
     return os.environ.get("AUGKIT_COMMIT") or subprocess.check_output(describe, text=True).strip()
 
 
-def write(name: str, record: dict) -> None:
+def write(name: str, command: list[str], device: str, figures: dict) -> None:
+    origin = {"command": shlex.join(command), "commit": commit(), "hardware": hardware(device)}
+    record = {"format": 1, **origin, **figures}
     lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in record.items()]
-    RECORDS.mkdir(exist_ok=True)
     (RECORDS / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def pair_lives(history: list[dict]) -> list[list[int]]:
+    """[class, class, first, last] for each stretch of generations that a pair was in the best."""
+    held = [set(), *(set(map(tuple, line["pairs"])) for line in history), set()]
+    born, lives = {}, []
+    for generation, (before, now) in enumerate(pairwise(held)):
+        born |= dict.fromkeys(now - before, generation)
+        lives += [[*pair, born[pair], generation - 1] for pair in sorted(before - now)]
+    return lives
 
 
 def figures_of(result: Result) -> dict:
     figures = {key: result[key] for key in KEPT if key in result.summary}
-    figures["settings"] = Settings.of(**result["settings"]).model_dump()
+    figures["settings"] = result["settings"]
     if verdict := result.verdict:
         accuracy = {name: m["balanced_accuracy"] for name, m in verdict["methods"].items()}
         figures["verdict"] = {key: verdict[key] for key in ("outcome", "use", "against")}
@@ -55,6 +67,7 @@ def figures_of(result: Result) -> dict:
     if result["command"] == "evolve":
         figures["best_fitness"] = [round(line["best"], 4) for line in result.history]
         figures["guide"] = result.guide.to_dict()
+        figures["pair_lives"] = pair_lives(result.history)
     return figures
 
 
@@ -91,9 +104,7 @@ def record(name: str, *arguments: str) -> None:
             sys.exit(failed)
     result = Result(Path("runs") / name)
     device = "cpu" if result["device"].startswith("CPU") else "cuda"
-    origin = {"command": shlex.join(["augkit", *command]), "commit": commit()}
-    origin["hardware"] = hardware(device)
-    write(name, {"format": 1, **origin, **figures_of(result), "models_reused": len(reused)})
+    write(name, ["augkit", *command], device, figures_of(result) | {"models_reused": len(reused)})
 
 
 if __name__ == "__main__":

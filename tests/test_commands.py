@@ -1,10 +1,12 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
+import timm
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,7 +17,7 @@ from augkit import Settings, commands, preparing
 from augkit.cli import main
 from augkit.settings import PRESETS
 from augkit.signatures import signature
-from augkit.training import accuracy
+from augkit.training import accuracy, finish
 
 SMOKE = {"preset": "smoke", "flip": False}
 
@@ -82,6 +84,22 @@ def test_a_pretrained_model_gets_its_own_size_and_recipe(data):
     trainer = preparing.prepare(data, model="timm/resnet18.a1_in1k", pretrained=True)
     assert trainer.data.train.images.shape[2:] == (224, 224)
     assert trainer.settings.epochs < Settings.of().epochs
+
+
+def test_fine_tuning_spares_pretrained_weights_and_resumes(data, tmp_path, monkeypatch):
+    create = timm.create_model
+    monkeypatch.setattr(timm, "create_model", lambda name, _, **rest: create(name, **rest))
+    monkeypatch.setattr("augkit.training.loop.CHECKPOINT_SECONDS", 0)
+    sizes = {"pretrained": True, "flip": True, "batch_size": 2, "max_steps": 3, "size": 16}
+    trainer = replace(preparing.prepare(data, model="test_resnet", **sizes), state=tmp_path)
+    before, (after, resumed) = trainer.model().state_dict(), (trainer.model(), trainer.model())
+    finish(trainer.job(after))
+    moved = {key: (value - before[key]).abs().max() for key, value in after.state_dict().items()}
+    assert moved["net.fc.weight"] > 30 * moved["net.conv1.0.weight"] > 0
+    assert not any(change for key, change in moved.items() if "running" in key)
+    next(trainer.job(trainer.model(), name="cut"))
+    finish(trainer.job(resumed, name="cut"))
+    torch.testing.assert_close(resumed.state_dict(), after.state_dict(), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("command", [augkit.search, augkit.evolve])

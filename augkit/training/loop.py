@@ -19,6 +19,7 @@ from augkit.training.jobs import Job
 
 Loss = Callable[..., Tensor]  # (model, *batch) -> a number to minimise
 CHECKPOINT_SECONDS = 20.0
+PRETRAINED_RATE = 0.01  # pretrained weights move at this share of the rate of new ones
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Recipe:
     lr: float = 0.1
     weight_decay: float = 5e-4
     precision: str = "auto"
+    optimizer: str = "sgd"
 
 
 def image_loss(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
@@ -45,6 +47,25 @@ def number_type(precision: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float16
 
 
+def optimizer_for(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+    """Each group's rate is a tensor, so that a CUDA graph sees it change. `top` is its highest."""
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    old = {id(weight) for part in model.modules() for weight in getattr(part, "learned_before", ())}
+    groups = [
+        {"params": chosen, "top": top, "lr": torch.tensor(top, device=weights[0].device)}
+        for top, is_old in [(recipe.lr, False), (recipe.lr * PRETRAINED_RATE, True)]
+        if (chosen := [weight for weight in weights if (id(weight) in old) == is_old])
+    ]
+    if recipe.optimizer == "adamw":
+        return torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
+    sgd = torch.optim.SGD(
+        groups, momentum=0.9, weight_decay=recipe.weight_decay, nesterov=True, fused=True
+    )
+    for weight in weights:  # else a first step that float16 skips leaves garbage here
+        sgd.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+    return sgd
+
+
 class Update:
     """One step of gradient descent. Nothing in it waits for the device."""
 
@@ -53,12 +74,7 @@ class Update:
         self.weights = [weight for weight in model.parameters() if weight.requires_grad]
         self.device = self.weights[0].device
         self.dtype = number_type(recipe.precision, self.device)
-        self.lr = torch.tensor(recipe.lr, device=self.device)  # a tensor, so a CUDA graph sees it
-        self.optimizer = torch.optim.SGD(
-            self.weights, self.lr, 0.9, weight_decay=recipe.weight_decay, nesterov=True, fused=True
-        )
-        for weight in self.weights:  # else a first step that float16 skips leaves garbage here
-            self.optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+        self.optimizer = optimizer_for(model, recipe)
         self.scaler = torch.GradScaler(
             self.device.type, 2.0**12, enabled=self.dtype == torch.float16
         )
@@ -75,14 +91,16 @@ class Update:
         self.scaler.update()
         return loss.detach()
 
+    def scale_rates(self, share: float) -> None:
+        for group in self.optimizer.param_groups:
+            group["lr"].fill_(group["top"] * share)
+
     def state_dict(self) -> dict[str, Any]:
-        momenta = [self.optimizer.state[weight]["momentum_buffer"] for weight in self.weights]
-        return {"model": self.model.state_dict(), "momenta": momenta}
+        return {"model": self.model.state_dict(), "moments": self.optimizer.state_dict()["state"]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.model.load_state_dict(state["model"])
-        for weight, momentum in zip(self.weights, state["momenta"], strict=True):
-            self.optimizer.state[weight]["momentum_buffer"].copy_(momentum)
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state["moments"]})
 
 
 def training(
@@ -98,7 +116,8 @@ def training(
     """
     ours = getattr(model, "ours", False)
     update = Update(model.train(), loss, recipe)
-    take_step = Replayed(update) if ours and update.device.type == "cuda" else update
+    as_graph = ours and update.device.type == "cuda" and recipe.optimizer == "sgd"
+    take_step = Replayed(update) if as_graph else update
     losses, start = torch.zeros(batches.steps, device=update.device), 0
     if checkpoint and (state := load_state(checkpoint)):
         update.load_state_dict(state)
@@ -107,7 +126,7 @@ def training(
     for step, batch in enumerate(batches.starting_at(start), start):
         if not ours:  # dropout draws from the global generator
             torch.manual_seed(seed_for(batches.seed, "step", step))
-        update.lr.fill_(recipe.lr * (1 + math.cos(math.pi * step / batches.steps)) / 2)
+        update.scale_rates((1 + math.cos(math.pi * step / batches.steps)) / 2)
         losses[step] = take_step(*(part.to(update.device, non_blocking=True) for part in batch))
         if checkpoint and time.monotonic() - saved > CHECKPOINT_SECONDS:
             save_state(checkpoint, update.state_dict() | {"losses": losses, "step": step + 1})

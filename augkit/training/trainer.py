@@ -118,7 +118,8 @@ class Trainer:
         data = replace(data, train=train, val=val, test=val[torch.arange(0)])
         names = ("epochs", "max_steps", "batch_size", "lr", "weight_decay")
         recipe = {name: getattr(s, f"child_{name}") for name in names}
-        s = s.replace(model=s.child, pretrained=False, flip=self.flip["flip"], **recipe)
+        recipe |= {"pretrained": False, "optimizer": "sgd"}
+        s = s.replace(model=s.child, flip=self.flip["flip"], **recipe)
         return Trainer(data, s, self.state)
 
     def model(self, seed: int = 0) -> Classifier:
@@ -141,7 +142,7 @@ class Trainer:
         s = self.settings
         augment = augment or Augment(**self.base, fill=self.fill)
         batches = Batches(self.on_device, augment, steps or self.steps, self.batch_size, seed, mix)
-        recipe = Recipe(s.lr if lr is None else lr, s.weight_decay, s.precision)
+        recipe = Recipe(s.lr if lr is None else lr, s.weight_decay, s.precision, s.optimizer)
         return training(model, batches, recipe, loss, self.path(name and f"{name}-running"))
 
     def train_once(self, name: str, model: nn.Module, augment: Augment | None, **how: Any) -> None:
