@@ -25,6 +25,9 @@ def replacing(path: str | Path) -> Iterator[Path]:
     try:
         yield partial
         os.replace(partial, path)
+    except OSError as error:
+        error.filename = str(path)  # else it names the temporary file, or a full disk none
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -68,10 +69,12 @@ class Result:
         return "\n".join(lines)
 
 
-def hardware(device: torch.device) -> str:
-    if device.type == "cuda":
+def hardware(device: torch.device | str = "cpu") -> str:
+    if torch.device(device).type == "cuda":
         return torch.cuda.get_device_name(device)
-    return f"CPU ({platform.machine()}, {os.cpu_count()} cores)"
+    about = Path("/proc/cpuinfo")  # elsewhere than on Linux, the kind of processor has to do
+    names = re.findall(r"model name\s*: (.*)", about.read_text()) if about.exists() else []
+    return f"CPU ({names[0] if names else platform.machine()}, {os.cpu_count()} cores)"
 
 
 def versions() -> dict[str, str]:

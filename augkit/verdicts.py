@@ -18,9 +18,9 @@ def mean_interval(values: Sequence[float]) -> tuple[float, float | None]:
     return fmean(values), stdtrit(n - 1, 0.975) * stdev(values) / math.sqrt(n) if n > 1 else None
 
 
-def format_interval(values: Sequence[float]) -> str:
+def format_interval(values: Sequence[float], sign: str = "") -> str:
     mean, half = mean_interval(values)
-    return f"{100 * mean:.1f}" + (f" ± {100 * half:.1f}" if half is not None else "")
+    return f"{100 * mean:{sign}.1f}" + (f" ± {100 * half:.1f}" if half is not None else "")
 
 
 def paired_difference(ours: Tensor, theirs: Tensor, labels: Tensor) -> dict[str, Any]:

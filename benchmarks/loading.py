@@ -9,7 +9,6 @@ cache and the imports done. Needs Linux.
 
 import argparse
 import os
-import platform
 import resource
 import tempfile
 import time
@@ -19,14 +18,24 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 from augkit.datasets import load_dataset
+from augkit.results import hardware
 
 CORES = len(os.sched_getaffinity(0))
 SIZE = 64
+
+
+def mosaic(photos: list[Image.Image], tiles: int) -> Image.Image:
+    """A larger photo with as much detail in each pixel. Enlarging one would flatter augkit."""
+    whole = Image.new("RGB", (320 * tiles, 240 * tiles))
+    for n in range(tiles**2):
+        tile = ImageOps.fit(photos[n % len(photos)], (320, 240))
+        whole.paste(tile, (320 * (n % tiles), 240 * (n // tiles)))
+    return whole
 
 
 def write_photos(photos: list[Image.Image], folder: Path, numbers: range) -> None:
@@ -72,13 +81,16 @@ def main() -> None:
     parser.add_argument("photos", type=Path)
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--memory-count", type=int, default=100_000, help="0 skips this part")
+    parser.add_argument("--tiles", type=int, default=1, help="join N×N photos into a larger one")
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     paths = sorted(p for p in args.photos.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
     if not (photos := [Image.open(path).convert("RGB") for path in paths[:200]]):
         parser.error(f"no JPEG photos under {args.photos}")
+    if args.tiles > 1:
+        photos = [mosaic(photos[n:] + photos[:n], args.tiles) for n in range(len(photos))]
     pixels = sum(photo.width * photo.height for photo in photos) / len(photos)
-    print(f"{CORES} cores ({platform.machine()}), {pixels / 1e6:.2f} megapixel photos -> {SIZE} px")
+    print(f"{hardware()}, {pixels / 1e6:.2f} megapixel photos -> {SIZE} px")
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "photos")

@@ -10,13 +10,14 @@ from functools import partial
 
 import numpy as np
 import torch
-from timing import hardware, print_table, side_by_side
+from timing import print_table, side_by_side
 from torchvision.transforms import v2
 
 from augkit import PatchMix, Settings
 from augkit.patchmix.fitness import PatchFitness
 from augkit.patchmix.steps import evolve_guide, train_f_t, unsearched_guide
 from augkit.preparing import prepare
+from augkit.results import hardware
 from augkit.training.jobs import one_thread
 
 SHAPES = [(128, 3, 32, 32), (1280, 3, 32, 32), (128, 3, 224, 224), (128, 1, 28, 44), (1, 3, 32, 32)]

@@ -17,9 +17,8 @@ from itertools import pairwise
 from pathlib import Path
 from unittest.mock import patch
 
-from timing import hardware
-
 from augkit import Method, Result, cli
+from augkit.results import hardware
 from augkit.runs import load_state, save_state
 from augkit.signatures import digest_of
 from augkit.training import Job, Trainer, finish

@@ -7,13 +7,14 @@ import sys
 import time
 from functools import partial
 
-from timing import hardware, print_table
+from timing import print_table
 
 from augkit import Settings
 from augkit.autoaugment.controller import RandomSearch
 from augkit.autoaugment.ppo import PPO
 from augkit.autoaugment.steps import history_lines, scorer, space_of
 from augkit.preparing import prepare
+from augkit.results import hardware
 from augkit.searching import run_search
 from augkit.training import Trainer
 from augkit.training.cluster import connected

@@ -9,13 +9,14 @@ import time
 from functools import partial
 
 import torch
-from timing import hardware, print_table, side_by_side
+from timing import print_table, side_by_side
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset, RandomSampler
 from torchvision import transforms as T
 
 from augkit import Method
 from augkit.preparing import prepare
+from augkit.results import hardware
 from augkit.training import Batches, Trainer
 from augkit.training.jobs import one_thread
 

@@ -20,13 +20,14 @@ import numpy as np
 import torch
 from matplotlib import cbook
 from PIL import Image, ImageOps
-from timing import hardware, print_table, side_by_side
+from timing import print_table, side_by_side
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 from torchvision.transforms.functional import pil_to_tensor
 
 from augkit import AutoAugment, Policy, RandAugment, TrivialAugment
 from augkit.autoaugment.policy import PUBLISHED
+from augkit.results import hardware
 
 BASE = {"crop": 0.125, "flip": True, "cutout": 0.5}
 COLUMNS = ["Policy", "augkit, µs/image", "Fastest peer", "Peer, µs/image", "Ratio"]

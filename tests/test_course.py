@@ -41,7 +41,7 @@ def with_solutions(path):
 
 
 def test_the_course_is_numbered_without_gaps():
-    assert [path.name[:2] for path in NOTEBOOKS] == [f"{n:02}" for n in range(10)]
+    assert [path.name[:2] for path in NOTEBOOKS] == [f"{n:02}" for n in range(11)]
 
 
 @each_notebook

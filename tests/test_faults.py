@@ -5,7 +5,10 @@ import errno
 import multiprocessing
 import os
 import random
+import shutil
 import signal
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -149,10 +152,21 @@ def test_a_full_disk_is_an_os_error_and_the_run_carries_on_later(npz, tmp_path, 
     assert outcome(augkit.search(npz, tmp_path, **SIZES).out) == unbroken
 
 
-def test_a_folder_that_cannot_be_written_gets_one_line(npz, tmp_path, capsys):
-    (tmp_path / "file").touch()
-    assert cli.main(["train", npz, "--out", str(tmp_path / "file" / "run")]) == 1
-    assert str(tmp_path / "file") in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("mount", "cause"), [("ro", "Read-only file system"), ("size=64k", "No space left on device")]
+)
+def test_a_real_read_only_or_full_disk_gets_one_line(npz, tmp_path, mount, cause):
+    own_mounts = ["unshare", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.run([*own_mounts, "true"]).returncode:
+        pytest.skip("a disk of the test's own needs a mount namespace")
+    script = f'mount -t tmpfs -o {mount} tmpfs "$0" && exec "$@"'
+    command = [sys.executable, "-m", "augkit", "train", npz, "--out", tmp_path, "--preset=smoke"]
+    done = subprocess.run(
+        [*own_mounts, "sh", "-c", script, tmp_path, *command], capture_output=True, text=True
+    )
+    last = done.stderr.splitlines()[-1]
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    assert last.startswith("augkit: ") and cause in last and str(tmp_path) in last
 
 
 def test_a_gpu_out_of_memory_says_what_to_do(npz, tmp_path, unbroken):

@@ -90,12 +90,11 @@ def read_torch(source: Any, size: int | None, memory_gb: float) -> Listing:
         for i, pair in enumerate(source if streamed else (source[i] for i in range(count or 0))):
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 raise TypeError(f"item {i} is a {type(pair).__name__}, not an (image, label) pair")
-            image = to_pillow(pair[0], f"the image of item {i}")
-            sizes.append(image.size)
-            side = size or (pixels.DEFAULT_SIZE if max(image.size) > pixels.SMALL else None)
-            items.append(pixels.fitted(image, (side, side) if side else image.size))
+            image, original = read_image(pair[0], f"the image of item {i}", size)
+            items.append(image)
+            sizes.append(original)
             labels.append(to_numpy(pair[1], f"the label of item {i}"))
-            pixels.check_memory(count or i + 1, items[-1].transpose(2, 0, 1).shape, memory_gb)
+            pixels.check_memory(count or i + 1, (image.shape[2], *image.shape[:2]), memory_gb)
             bar.update()
     if not items:
         raise ValueError("the Dataset is empty")
@@ -104,8 +103,17 @@ def read_torch(source: Any, size: int | None, memory_gb: float) -> Listing:
     return Listing(items, codes, names, np.full(len(items), TRAIN), sizes=sizes)
 
 
-def to_pillow(image: Any, what: str) -> Image.Image:
+def read_image(image: Any, what: str, side: int | None) -> tuple[np.ndarray, pixels.Size]:
+    """A copy of its H,W,C pixels, shrunk now if it is large, and its original size."""
     if isinstance(image, Image.Image):
-        return pixels.as_viewed(image.copy())
-    batch = image[None] if isinstance(image, torch.Tensor) else np.asarray(image)[None]
-    return pixels.open_image(channels_last(batch, what)[0])
+        image = pixels.as_viewed(image.copy())
+    else:
+        batch = image[None] if isinstance(image, torch.Tensor) else np.asarray(image)[None]
+        array = channels_last(batch, what)[0]
+        height, width, channels = array.shape
+        stays = height == width == side if side else max(height, width) <= pixels.SMALL
+        if stays and channels < 4:  # Pillow would change nothing, and take most of the time
+            return array.copy(), (width, height)
+        image = pixels.open_image(array)
+    side = side or (pixels.DEFAULT_SIZE if max(image.size) > pixels.SMALL else None)
+    return pixels.fitted(image, (side, side) if side else image.size), image.size

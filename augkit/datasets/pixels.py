@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import math
 import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image, ImageOps
+from torch.utils.data import get_worker_info
 from tqdm import tqdm
 
 from augkit.datasets.listing import Item, a_few
@@ -20,6 +22,7 @@ Size = tuple[int, int]  # width and height, as Pillow has them
 
 SMALL = 128  # images that are all alike keep their size up to this side
 DEFAULT_SIZE = 64
+TINY_FILE = 4096  # bytes; such a file is mostly Python's work, so threads only fight over it
 ORIENTATION = 0x0112  # the EXIF tag
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
 UNREADABLE = (OSError, SyntaxError, ValueError, EOFError)  # what Pillow raises for a bad file
@@ -33,12 +36,18 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def on_every_core(
-    work: Callable[[int], T], count: int, doing: str, threads: int | None = None
-) -> Iterator[T]:
+def threads_for(items: Sequence[Item]) -> int:
+    """A DataLoader's worker has one core. Elsewhere take all, unless the files are tiny."""
+    some = items[:: 1 + len(items) // 16]
+    lengths = [os.path.getsize(item) if isinstance(item, str) else item.nbytes for item in some]
+    return 1 if get_worker_info() or max(lengths, default=0) < TINY_FILE else cores()
+
+
+def on_every_core(work: Callable[[int], T], items: Sequence[Item], doing: str) -> Iterator[T]:
     """`work(0)`, `work(1)`, ... Threads suffice: Pillow and hashlib release the GIL."""
+    count = len(items)
     chunks = [range(start, min(start + 16, count)) for start in range(0, count, 16)]
-    with ThreadPoolExecutor(threads or cores()) as pool, progress(count, doing) as bar:
+    with ThreadPoolExecutor(threads_for(items)) as pool, progress(count, doing) as bar:
         for results in pool.map(lambda chunk: [work(i) for i in chunk], chunks):
             bar.update(len(results))
             yield from results
@@ -58,11 +67,11 @@ def identities(items: Sequence[Item]) -> list[Hashable]:
             return hashlib.sha256(item.tobytes()).digest()
         if repeats[lengths[i]] == 1:  # a file of unique length has no copy, and need not be read
             return lengths[i]
-        with open(item, "rb") as file:
-            return hashlib.file_digest(file, "sha256").digest()
+        with open(item, "rb", buffering=0) as file:
+            return hashlib.sha256(file.read()).digest()
 
     if any(lengths):
-        return list(on_every_core(identity, len(items), "Looking for copies"))
+        return list(on_every_core(identity, items, "Looking for copies"))
     return [identity(i) for i in range(len(items))]
 
 
@@ -156,7 +165,7 @@ def working_shape(items: Sequence[Item], size: int | None, small: int) -> tuple[
 
 
 def check_memory(count: int, shape: Sequence[int], memory_gb: float) -> None:
-    needed = count * int(np.prod(shape)) / 1e9
+    needed = count * math.prod(shape) / 1e9
     if needed > memory_gb:
         side = int((memory_gb * 1e9 / count / shape[0]) ** 0.5)
         raise TooLarge(
@@ -166,9 +175,7 @@ def check_memory(count: int, shape: Sequence[int], memory_gb: float) -> None:
         )
 
 
-def decode(
-    items: Sequence[Item], shape: tuple[int, int, int], threads: int | None = None
-) -> tuple[np.ndarray, list[Size]]:
+def decode(items: Sequence[Item], shape: tuple[int, int, int]) -> tuple[np.ndarray, list[Size]]:
     """One uint8 N,C,H,W array, and the original sizes. A thread holds one original at a time."""
     images = np.empty((len(items), *shape), dtype=np.uint8)
     size = shape[2], shape[1]
@@ -192,7 +199,7 @@ def decode(
         for image, item in zip(images.transpose(0, 2, 3, 1), items, strict=True):
             image[...] = item
         return images, [size]
-    results = list(on_every_core(fill, len(items), "Decoding", threads))
+    results = list(on_every_core(fill, items, "Decoding"))
     if failures := [result for result in results if isinstance(result, str)]:
         listed = a_few(failures, between="\n  ")
         raise ValueError(f"{len(failures)} image(s) cannot be read; fix or remove:\n  {listed}")

@@ -20,6 +20,14 @@ def numbered(keys: Iterable[Hashable]) -> np.ndarray:
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], dtype=np.int64)
 
 
+def grouped(rows: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
+    """The rows of each key, in their order. One sort serves any number of classes."""
+    order = np.argsort(keys[rows], kind="stable")
+    return (
+        np.split(rows[order], np.flatnonzero(np.diff(keys[rows][order])) + 1) if len(rows) else []
+    )
+
+
 def find_units(identities: Iterable[Hashable], groups: Sequence[str] = ()) -> np.ndarray:
     """Each row's unit. An image that appears in two groups joins them into one."""
     copies = numbered(identities)
@@ -41,11 +49,10 @@ def subset(labels: np.ndarray, n: int, seed: int, halves: np.ndarray | None = No
         raise ValueError(f"a cap of {n} images cannot keep all {classes} classes: raise it")
     shuffled = np.random.default_rng(seed).permutation(len(labels))
     turn = np.empty(len(labels))
-    for label in np.unique(labels):
-        rows = shuffled[labels[shuffled] == label]
+    for rows in grouped(shuffled, labels):
         turns = np.arange(len(rows)) / len(rows)  # each class spreads evenly from 0 to 1
         if halves is not None:  # alternate between the halves, so that a cap empties neither
-            half = halves[rows] ^ bool(label % 2)
+            half = halves[rows] ^ bool(labels[rows[0]] % 2)
             rows = rows[np.lexsort((half, np.where(half, half.cumsum(), (~half).cumsum())))]
             turns[1:2] = 1e-9  # even a rare class gets its second image early
         turn[rows] = turns
@@ -63,8 +70,7 @@ def carve(
     strata[np.bincount(strata)[strata] < take + leave] = -1  # too small to cut alone: pooled
     shuffled = np.random.default_rng(seed).permutation(len(ids))
     marked = np.zeros(len(ids), dtype=bool)
-    for stratum in np.unique(strata):
-        members = shuffled[strata[shuffled] == stratum]
+    for members in grouped(shuffled, strata):
         running = sizes[members].cumsum()
         fitting = np.count_nonzero(running <= share * running[-1] + 1e-6)
         marked[members[: max(0, min(max(fitting, take), len(members) - leave))]] = True
@@ -81,8 +87,9 @@ def complete(
         return splits
     free = ~np.isin(units, units[given != TRAIN])  # kin of held-out rows are not held out again
     needed = FEWEST[TRAIN] + sum(FEWEST[split] for split in missing)
-    for label in np.unique(labels[given == TRAIN]):
-        if (found := len(np.unique(units[free & (labels == label)]))) < needed:
+    for rows in grouped(np.flatnonzero(given == TRAIN), labels):
+        label = labels[rows[0]]
+        if (found := len(set(units[rows[free[rows]]].tolist()))) < needed:
             raise ValueError(
                 f"class {names[label]!r} is too small to split: it needs {needed} distinct images "
                 f"(or groups) and has {found}. Add images, drop the class, or give all three splits"

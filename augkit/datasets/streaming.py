@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import get_worker_info
 
 from augkit.datasets import pixels
 
@@ -39,8 +38,7 @@ class ImageFiles:
 
     def __getitem__(self, index: Tensor | np.ndarray | slice) -> Tensor:
         paths = [os.fsdecode(path) for path in self.pick(index).paths]
-        threads = 1 if get_worker_info() else None  # each of a DataLoader's workers has one core
-        return torch.from_numpy(pixels.decode(paths, self.image_shape, threads)[0])
+        return torch.from_numpy(pixels.decode(paths, self.image_shape)[0])
 
     def index_select(self, dim: int, index: Tensor) -> Tensor:
         return self[index]

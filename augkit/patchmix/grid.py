@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from augkit.ops.jit import jit
+from augkit.ops.jit import jit_borrowing
 from augkit.training.batches import send
 
 SAME_SIZE_INTEGER = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -41,10 +41,13 @@ def mix_cells(images: Tensor, first: np.ndarray, second: np.ndarray, masks: np.n
     if images.device.type != "cpu" or images.requires_grad:
         return mix_cells_torch(images, first, second, masks, rows, columns)
     bits = SAME_SIZE_INTEGER[images.element_size()]  # pixels are only moved, so any type will do
-    source = images.contiguous().view(bits).numpy()
+    source = (
+        images.contiguous().view(bits).numpy().reshape(*images.shape[:2], rows.size * columns.size)
+    )
     out = np.empty((len(first), *source.shape[1:]), source.dtype)
-    mix_cells_numba(source, first, second, masks, rows, columns, out)
-    return torch.from_numpy(out).view(images.dtype)
+    scratch = np.empty(len(columns), np.bool_), np.empty(source.shape[2], np.bool_)
+    mix_cells_numba(source, first, second, masks, rows, columns, *scratch, out)
+    return torch.from_numpy(out.reshape(len(out), *images.shape[1:])).view(images.dtype)
 
 
 def mix_cells_torch(images: Tensor, *plan: np.ndarray) -> Tensor:
@@ -53,7 +56,7 @@ def mix_cells_torch(images: Tensor, *plan: np.ndarray) -> Tensor:
     return torch.where(pixel_masks, images[first], images[second])
 
 
-@jit
+@jit_borrowing
 def mix_cells_numba(
     images: np.ndarray,
     first: np.ndarray,
@@ -61,22 +64,23 @@ def mix_cells_numba(
     masks: np.ndarray,
     rows: np.ndarray,
     columns: np.ndarray,
+    strip: np.ndarray,
+    pixel_mask: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    strips = np.empty((masks.shape[1], len(columns)), np.bool_)
-    pixel_mask = np.empty((len(rows), len(columns)), np.bool_)
-    flat_mask = pixel_mask.ravel()
+    """Images are N,C,H·W. `strip` is room for one row of `pixel_mask`, which is room for a mask."""
+    width = len(strip)
     for i in range(len(out)):
-        for row in range(len(strips)):
-            for x in range(len(columns)):
-                strips[row, x] = masks[i, row, columns[x]]
         for y in range(len(rows)):
-            strip, line = strips[rows[y]], pixel_mask[y]
-            for x in range(len(line)):
+            if y == 0 or rows[y] != rows[y - 1]:
+                cells = masks[i, rows[y]]
+                for x in range(width):
+                    strip[x] = cells[np.uint64(columns[x])]
+            line = pixel_mask[y * width : (y + 1) * width]
+            for x in range(width):
                 line[x] = strip[x]
         for channel in range(out.shape[1]):
-            a, b = images[first[i], channel].ravel(), images[second[i], channel].ravel()
-            mixed = out[i, channel].ravel()
+            a, b, mixed = images[first[i], channel], images[second[i], channel], out[i, channel]
             for p in range(len(mixed)):
                 from_a, from_b = a[p], b[p]  # reading both lets the compiler vectorise the choice
-                mixed[p] = from_a if flat_mask[p] else from_b
+                mixed[p] = from_a if pixel_mask[p] else from_b

@@ -148,7 +148,7 @@ def follow_guide(
     counts = np.bincount(pool, minlength=len(guide.class_names))
     held = np.flatnonzero(counts[pairs].all(1))
     if len(held):  # else the slots stay mixed at random
-        chosen = rng.choice(held, slots.sum())
+        chosen = held[rng.integers(len(held), size=np.count_nonzero(slots))]
         by_class, starts = pool.argsort(kind="stable"), counts.cumsum() - counts
         classes = pairs[chosen].T
         plan.first[slots], plan.second[slots] = by_class[

@@ -1,5 +1,6 @@
 """Curves, bars and intervals."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -65,10 +66,13 @@ def generation_curves(history: Sequence[Line]) -> Picture:
 
 
 def pair_timeline(history: Sequence[Line], class_names: Sequence[str], most: int = 24) -> Picture:
-    """When each class pair was part of the best individual; of many, the longest-lived."""
+    """When each class pair was part of the best individual; of many pairs, a sample."""
     held = [set(map(tuple, line["pairs"])) for line in history]
     lives = Counter(pair for pairs in held for pair in sorted(pairs))
-    pairs = sorted(lives, key=lambda pair: (pair not in held[-1], -lives[pair]))[:most]
+    kept = [pair for pair, _ in lives.most_common() if pair in held[-1]]
+    lost = [pair for pair, _ in lives.most_common() if pair not in held[-1]]
+    kept = kept[:: math.ceil(len(kept) / (most * 2 // 3))]  # early and late arrivals alike
+    pairs = kept + lost[: most - len(kept)]
     fig, ax = figure(height=1 + 0.19 * len(pairs))
     for y, pair in enumerate(pairs):
         spans = [(x - 0.5, 1) for x, present in enumerate(held) if pair in present]

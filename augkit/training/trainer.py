@@ -179,7 +179,7 @@ class Trainer:
         """Finish the jobs. With a label, show progress, counting `self.steps` for each."""
         self.on_device, self.flip, self.fill  # noqa: B018  (made once, before threads want them)
         total = len(jobs) * self.steps
-        with tqdm(desc=label, total=total, unit="step", smoothing=0.02, disable=not label) as bar:
+        with progress(label, total, "step") as bar:
             jobs = [counted(job, bar.update) for job in jobs] if label else jobs
             if not self.ours:  # a user's model is large, and may draw from the global generator
                 with torch.random.fork_rng([self.device] * (self.device.type == "cuda")):
@@ -204,10 +204,11 @@ class Trainer:
         if not (self.settings.workers or self.settings.ray_address):
             return self.run([kept(task) for task in tasks], label)
         results = {}
-        arriving = on_ray(work, tasks, self.settings)
-        for number, result in tqdm(arriving, label, len(tasks), disable=not label):
-            keep(tasks[number], result)
-            results[number] = result
+        with progress(label, len(tasks), "run") as bar:
+            for number, result in on_ray(work, tasks, self.settings):
+                keep(tasks[number], result)
+                results[number] = result
+                bar.update()
         return [results[number] for number in range(len(tasks))]
 
     def seconds_per_step(self) -> float:
@@ -231,6 +232,13 @@ class Trainer:
         """Another process has its own device, and keeps no checkpoints in this one's folder."""
         shared = {"flip": self.flip, "fill": self.fill, "state": None}
         return {name: getattr(self, name) for name in ("data", "settings", "factory")} | shared
+
+
+def progress(label: str | None, total: int, unit: str) -> tqdm:
+    """A bar with the time left, if there is a label. Each redraw is a line in a job's log."""
+    if not label:
+        return tqdm(disable=True)
+    return tqdm(desc=label, total=total, unit=unit, smoothing=0.02, mininterval=1)
 
 
 def counted(job: Job[T], advance: Callable[[int], Any]) -> Job[T]:

@@ -1,0 +1,134 @@
+"""The papers' claims, judged from the recorded runs. `data/results/claims.toml` lists them."""
+
+import tomllib
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from augkit.autoaugment.policy import PUBLISHED, Policy
+from augkit.files import bundled, read_json
+from augkit.show.charts import bars, intervals
+from augkit.show.style import ORANGE, Picture
+from augkit.show.tables import Table
+from augkit.verdicts import format_interval, mean_interval
+
+RECORDS = bundled("data") / "results"
+HOUSE_NUMBER_OPS = ("Invert", "ShearX", "ShearY", "Rotate")
+
+
+@cache
+def listed() -> dict[str, Any]:
+    return tomllib.loads((RECORDS / "claims.toml").read_text(encoding="utf-8"))
+
+
+def record(name: str) -> dict[str, Any]:
+    """A recorded run. It is empty if nobody has recorded it."""
+    path = RECORDS / f"{name}.json"
+    return read_json(path) if path.exists() else {}
+
+
+def policies(name: str) -> list[Policy]:
+    """A published policy, or what each seed of a recorded search found."""
+    if name in PUBLISHED:
+        return [Policy.published(name)]
+    paths = sorted(RECORDS.glob(f"{name}*.json"), key=lambda path: path.stem)
+    return [Policy.from_dict(read_json(path)["policy"]) for path in paths]
+
+
+def op_shares(policy: Policy) -> Counter[str]:
+    """Of all the steps that fire, the share that each op takes."""
+    steps = [step for sub_policy in policy.sub_policies for step in sub_policy]
+    shares: Any = Counter()
+    for step in steps:
+        shares[step.op] += step.probability / sum(one.probability for one in steps)
+    return shares
+
+
+def by_seed(cell: str) -> list[float]:
+    """One figure for each seed. A cell is "record:figure", or "record" for its test accuracy."""
+    name, _, figure = cell.partition(":")
+    if figure == "house-number ops":
+        return [sum(op_shares(policy)[op] for op in HOUSE_NUMBER_OPS) for policy in policies(name)]
+    return record(name).get(figure or "test_accuracy", [])
+
+
+def gains(ours: str, theirs: str) -> list[float]:
+    """Paired over the seeds that both have."""
+    return [a - b for a, b in zip(by_seed(ours), by_seed(theirs), strict=False)]
+
+
+def cell_text(cell: str) -> str:
+    if values := by_seed(cell):
+        return f"{format_interval(values)} ({len(values)})"
+    return "not run" if cell else ""
+
+
+def figures(name: str) -> Table:
+    header, *rows = listed()["tables"][name]
+    return Table(header, [[label, *map(cell_text, cells)] for label, *cells in rows])
+
+
+@dataclass(frozen=True)
+class Claim:
+    name: str
+    title: str
+    paper: str  # what the paper reports
+    table: str
+    beats: list[list[str]]  # a label, the cell that should be higher, and the other cell
+    margin: float = 0.0
+    reason: str = ""  # the likeliest one, where it did not reproduce
+    command: str = ""  # for a claim that has no records to run again
+
+    def holds(self, ours: str, theirs: str) -> bool:
+        """The gain is as large as claimed, and its 95 % interval lies above zero."""
+        mean, half = mean_interval(gains(ours, theirs))
+        return mean >= self.margin and half is not None and mean > half
+
+    @property
+    def verdict(self) -> str:
+        if not all(gains(*cells) for _, *cells in self.beats):
+            return "not run at this scale"
+        held = all(self.holds(*cells) for _, *cells in self.beats)
+        return "reproduced" if held else "not reproduced"
+
+    def evidence(self) -> Table:
+        rows = [
+            [label, format_interval(gain, "+"), "yes" if self.holds(*cells) else "no"]
+            for label, *cells in self.beats
+            if (gain := gains(*cells))
+        ]
+        return Table(["Should be above zero", "Points", "Holds"], rows)
+
+    def chart(self) -> Picture:
+        fig = intervals({label: gains(*cells) for label, *cells in self.beats}, "gain (points)")
+        fig.axes[0].axvline(0, color="black", lw=1)
+        return fig
+
+    def records(self) -> list[str]:
+        """The names of the recorded runs in its table."""
+        cells = [cell for _, *row in listed()["tables"][self.table][1:] for cell in row]
+        names = dict.fromkeys(cell.partition(":")[0] for cell in cells if cell)
+        return [name for name in names if record(name)]
+
+
+def claims() -> dict[str, Claim]:
+    return {name: Claim(name, **fields) for name, fields in listed()["claims"].items()}
+
+
+def op_usage() -> dict[str, dict[str, float]]:
+    """The percentage of steps that each op takes, in the published and the found policies."""
+    usage = {}
+    for data, title in [("cifar10", "CIFAR-10"), ("svhn", "SVHN")]:
+        for name, origin in [(data, "published"), (f"cpu-{data}-search", "found")]:
+            shares = op_shares(Policy.join(policies(name)))
+            ops = [*HOUSE_NUMBER_OPS, *sorted(shares.keys() - set(HOUSE_NUMBER_OPS))]
+            usage[f"{title}, {origin}"] = {op: 100 * shares[op] for op in ops}
+    return usage
+
+
+def op_usage_chart(usage: dict[str, dict[str, float]]) -> Picture:
+    fig = bars(usage, "steps that fire (%)")
+    for ax in fig.axes:
+        ax.axhspan(-0.5, len(HOUSE_NUMBER_OPS) - 0.5, color=ORANGE, alpha=0.2, lw=0, zorder=0)
+    return fig
