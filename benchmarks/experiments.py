@@ -20,10 +20,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.transforms.v2.functional import gaussian_blur
 
-from augkit import Augment, Method, Policy, cli
+from augkit import Augment, Method, Policy, Result, cli
 from augkit.autoaugment.controller import RandomSearch
 from augkit.autoaugment.rewards import FineTuneReward
-from augkit.autoaugment.steps import space_of
+from augkit.autoaugment.steps import rescored_finalists, scorer, space_of
 from augkit.datasets import Split
 from augkit.patchmix.steps import unsearched_guide
 from augkit.preparing import prepare
@@ -83,6 +83,16 @@ def proxy(trainer: Trainer, method: Method, seed: int) -> Figures:
         figures[f"{name} accuracy"] = tested(trainer, one, seed)["val_accuracy"]
         figures[f"{name} reward"] = finish(reward.of_transform(one.augment(child), seed))
     return figures
+
+
+def stopped_early(trainer: Trainer, method: Method, seed: int, run: str) -> Figures:
+    """The best re-scored reward, had the search in the folder `run` stopped sooner."""
+    history, child = Result(Path(run)).history, trainer.for_child()
+    score = scorer(replace(child, state=Path(run, "state")), space_of(child.settings, child.fill))
+    return {
+        f"best of {count}": rescored_finalists(history[:count], score, child)[0]["rescored"]
+        for count in (len(history) // 4, len(history) // 2)
+    }
 
 
 def linear_probe(model: nn.Module, target: Trainer) -> float:
@@ -145,9 +155,9 @@ def robustness(trainer: Trainer, method: Method, seed: int) -> Figures:
     }
 
 
+VARIANTS = subset, random_values, random_policy, unsearched
 EXPERIMENTS: dict[str, Callable[..., Figures]] = {
-    run.__name__: run
-    for run in (subset, random_values, random_policy, unsearched, proxy, transfer, robustness)
+    run.__name__: run for run in (*VARIANTS, proxy, stopped_early, transfer, robustness)
 }
 
 
