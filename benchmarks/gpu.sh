@@ -11,6 +11,7 @@ speed() {
   python benchmarks/transforms.py --device cuda --npz $CIFAR
   python benchmarks/training.py $CIFAR --device cuda
   python benchmarks/patchmix.py datasets/reduced-cifar100.npz --device cuda
+  python benchmarks/throughput.py cuda
 }
 
 search() { record gpu-cifar10-search search $CIFAR --preset gpu --verdict false; }
@@ -34,6 +35,14 @@ patchmix() {
   done
 }
 
+full() {
+  local recipe=(datasets/cifar10.npz --preset paper --model wrn-40-2 --flip true --seeds "${SEEDS:-3}")
+  record full-found train "${recipe[@]}" --policy runs/gpu-cifar10-search/policy.json
+  record full-published train "${recipe[@]}" --policy cifar10
+  record full-cutout train "${recipe[@]}"
+  record full-none train "${recipe[@]}" --cutout 0
+}
+
 course() { python -m augkit reproduce --out runs/gpu-course --data $CIFAR --preset gpu --precision float16; }
 
-for part in ${@:-checks speed search wrn patchmix course}; do "$part"; done
+for part in ${@:-checks speed search wrn patchmix full course}; do "$part"; done

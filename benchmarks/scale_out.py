@@ -3,6 +3,7 @@
 python benchmarks/scale_out.py [DATA]
 """
 
+import math
 import sys
 import time
 from functools import partial
@@ -12,7 +13,7 @@ from timing import print_table
 from augkit import Settings
 from augkit.autoaugment.controller import RandomSearch
 from augkit.autoaugment.ppo import PPO
-from augkit.autoaugment.steps import history_lines, scorer, space_of
+from augkit.autoaugment.steps import history_lines, round_sizes, scorer, space_of
 from augkit.preparing import prepare
 from augkit.results import hardware
 from augkit.searching import run_search
@@ -44,17 +45,26 @@ def ceiling(child: Trainer) -> float:
         return len(search(sizes=[100] * 5)) / (time.perf_counter() - start)
 
 
+def paper_hours(gpus: int, round_size: int, ceiling: float) -> str:
+    """The paper's 15,000 children at its own 5,000 GPU hours. A round waits for its last child."""
+    turns = sum(math.ceil(size / gpus) for size in round_sizes(15_000, round_size))
+    return f"{turns * 5000 / 15_000 + 15_000 / ceiling / 3600:,.0f} hours"
+
+
 def main(data: str = "fashion-sample") -> None:
     child = prepare(data, device="cpu", flip=True, child_epochs=1).for_child()
     alone, one, two = (scoring_seconds(child.changed(workers=n)) for n in (0, 1, 2))
+    most = ceiling(child.changed(workers=2))
     rows = [
         ["A score on one core, without Ray", f"{alone:.2f} s"],
         ["Overhead of one Ray worker", f"{one / alone - 1:+.1%}"],
         ["Two workers against one", f"{one / two:.2f}×"],
-        ["The driver's ceiling", f"{ceiling(child.changed(workers=2)):.0f} candidates/s"],
+        ["The driver's ceiling", f"{most:.0f} candidates/s"],
     ]
     print(hardware())
     print_table(["Case", "Measured"], rows)
+    estimates = [[n, paper_hours(n, 100, most), paper_hours(n, 512, most)] for n in (8, 64, 512)]
+    print_table(["GPUs", "Estimate at the preset's round_size of 100", "At 512"], estimates)
 
 
 if __name__ == "__main__":

@@ -1,137 +1,200 @@
-"""Rewrite the tables in docs/results.md and the README from the recorded runs in data/results/.
+"""Rewrite the tables and plots of docs/results.md and the README from the records in data/results/.
 
 python benchmarks/tables.py
 """
 
-import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
-from augkit import Policy
-from augkit.verdicts import format_interval, mean_interval
+import class_pairs
+from scipy.stats import spearmanr
+from timing import markdown
+
+from augkit.course.claims import (
+    by_seed,
+    cell_text,
+    claims,
+    figures,
+    gains,
+    listed,
+    op_usage,
+    op_usage_chart,
+    policies,
+    record,
+)
+from augkit.show.charts import intervals
+from augkit.show.style import Picture
+from augkit.signatures import digest_of
+from augkit.verdicts import format_interval
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "docs/results.md"]
-MISSING = "not measured"
+DATASETS = {"CIFAR-10": "cifar10", "SVHN": "svhn"}
+SHIFTS = {"inverted": "Invert", "darkened": "Brightness", "rotated": "Rotate"}
+# What is trained, the paper's figure, the model and side that time it, and the images it sees.
+PAPER_SCALE = [
+    ("Reduced CIFAR-10, WRN-28-10", "14.13 % error", "wrn-28-10 32", 200 * 4000),
+    ("CIFAR-10, WRN-40-2", "3.7 % error", "wrn-40-2 32", 200 * 50_000),
+    ("CIFAR-10, WRN-28-10", "2.68 % error; PatchMix +1.91", "wrn-28-10 32", 200 * 50_000),
+    ("CIFAR-100, WRN-28-10", "17.09 % error; PatchMix +5.31", "wrn-28-10 32", 200 * 50_000),
+    ("Full SVHN, WRN-28-10", "1.07 % error", "wrn-28-10 32", 200 * 604_388),
+    ("Tiny ImageNet, WRN-28-10", "PatchMix +3.52", "wrn-28-10 64", 200 * 100_000),
+    ("ImageNet, ResNet-50", "PatchMix +1.16", "resnet50 224", 200 * 1_281_167),
+    ("CIFAR-10, PyramidNet + ShakeDrop †", "1.48 % error", "wrn-28-10 32", 200 * 50_000),
+    ("Full SVHN, Shake-Shake †", "1.02 % error", "wrn-28-10 32", 200 * 604_388),
+    ("ImageNet, the paper's largest model †", "83.54 % top-1", "resnet50 224", 200 * 1_281_167),
+    (
+        "The search: 15,000 children, WRN-40-2",
+        "5,000 GPU hours",
+        "wrn-40-2 32",
+        15_000 * 120 * 4000,
+    ),
+]
 
 
-def load(name: str) -> dict | None:
-    path = ROOT / "data/results" / f"{name}.json"
-    return json.loads(path.read_text()) if path.exists() else None
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [f"| {' | '.join(map(str, row))} |" for row in [header, *rows]]
-    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
-
-
-def accuracy(name: str, split: str = "test") -> str:
-    if not (record := load(name)):
-        return MISSING
-    values = record[f"{split}_accuracy"]
-    return f"{format_interval(values)} ({len(values)})"
-
-
-def gain(name: str, base: str) -> str:
-    """In points, paired over the seeds that both runs have."""
-    if not ((ours := load(name)) and (theirs := load(base))):
-        return MISSING
-    pairs = zip(ours["test_accuracy"], theirs["test_accuracy"], strict=False)
-    mean, half = mean_interval([a - b for a, b in pairs])
-    return f"{100 * mean:+.1f}" + (f" ± {100 * half:.1f}" if half else "")
-
-
-def policies() -> str:
-    names = {"none": "No policy", "published": "The paper's policy", "trivial": "TrivialAugment"}
-    names |= {"rand": "RandAugment", "found": "**Found by `augkit search`**"}
+def verdicts() -> str:
     rows = [
-        [label, *(accuracy(f"cpu-{data}-{name}") for data in ("cifar10", "svhn"))]
-        for name, label in names.items()
+        [
+            claim.title,
+            claim.paper,
+            f"**{claim.verdict}**",
+            f"`{claim.command or claim.name}`",
+        ]
+        for claim in claims().values()
     ]
-    return table(["Test accuracy, % (seeds)", "CIFAR-10, 4,000 images", "SVHN, 1,000 images"], rows)
+    return markdown(["Claim", "The paper", "Here", "Run it"], rows)
 
 
 def searches() -> str:
     rows = []
-    for label, data in [("CIFAR-10", "cifar10"), ("SVHN", "svhn")]:
-        record = load(f"cpu-{data}-search") or {}
-        usage = list(Policy.from_dict(record["policy"]).op_usage().items())[:4]
-        ops = ", ".join(f"{op} {100 * share:.0f} %" for op, share in usage)
-        rewards = record["rewards"]
-        climb = f"{fmean(rewards[:32]):.2f} → {fmean(rewards[-32:]):.2f}"
-        rows.append([label, climb, ops, gain(f"cpu-{data}-found", f"cpu-{data}-published")])
-    header = ["Search", "Mean reward, first and last 32 candidates", "Most used ops"]
-    return table([*header, "Points over the paper's policy"], rows)
-
-
-def verdict() -> str:
-    record = load("cpu-cifar10-search") or {}
-    judged = record["verdict"]
-    rows = [
-        [
-            name,
-            f"{100 * x['difference']:+.1f}",
-            "{:+.1f} to {:+.1f}".format(*interval),
-            x["outcome"],
-        ]
-        for name, x in judged["against"].items()
-        for interval in [[100 * end for end in x["interval"]]]
+    for label, data in DATASETS.items():
+        ppo, random = record(f"cpu-{data}-search"), record(f"cpu-{data}-random-search")
+        best = [by_seed(f"cpu-{data}-stopped:best of {count}")[0] for count in (64, 128)]
+        best += [ppo["rescored"][0], random["rescored"][0]]
+        climb = f"{fmean(ppo['rewards'][:32]):.2f} → {fmean(ppo['rewards'][-32:]):.2f}"
+        gain = format_interval(gains(f"cpu-{data}-found", f"cpu-{data}-random-found"), "+")
+        rows.append([label, climb, *(f"{reward:.3f}" for reward in best), gain])
+    header = [
+        "Data",
+        "PPO's mean reward, first and last 32",
+        "Its best, re-scored: of 64",
+        "of 128",
     ]
-    return (
-        f"The CIFAR-10 search took {record['wall_time'] / 60:.1f} minutes, verdict included. On "
-        f"{judged['images']:,} validation images and {len(record['seeds'])} seeds, it said:\n\n"
-        + table(["The found policy against", "Points", "Interval", "Verdict"], rows)
+    return markdown(
+        [*header, "of 256", "Random search, of 256", "Test points, PPO less random"], rows
     )
 
 
-def mixes() -> str:
-    names = {"none": "No mixing", "patchmix": "Random PatchMix"}
-    names |= {"unsearched": "An unsearched guide", "guided": "Guided PatchMix"}
-    runs = ["cpu-cifar10", "cpu-cifar100"]
-    rows = [[label, *(accuracy(f"{run}-{name}") for run in runs)] for name, label in names.items()]
-    rows.append(["Guided, less no mixing", *(gain(f"{run}-guided", f"{run}-none") for run in runs)])
-    header = ["Test accuracy, % (seeds)", "CIFAR-10, 4,000 images", "CIFAR-100, 10,000 images"]
-    return table(header, rows)
+def rivals() -> str:
+    lines = []
+    for label, data in DATASETS.items():
+        names = {"none": "no policy", "published": "the paper's policy"}
+        names |= {"trivial": "TrivialAugment", "rand": "RandAugment"}
+        best = max(names, key=lambda name: fmean(by_seed(f"cpu-{data}-{name}")))
+        gain = format_interval(gains(f"cpu-{data}-found", f"cpu-{data}-{best}"), "+")
+        lines.append(f"- {label}: {gain} points against the best rival, {names[best]}.")
+    return "\n".join(lines)
 
 
-def look_alikes() -> str:
-    record = load("cpu-cifar100-evolve") or {}
+def shifts() -> str:
+    rows = []
+    for shift, op in SHIFTS.items():
+        (policy,) = policies(f"cpu-{shift}-search")
+        steps = [step for sub in policy.sub_policies for step in sub if step.op == op]
+        level = fmean([x.level for x in steps], [x.probability for x in steps])
+        reach = f"{op} on {100 * policy.op_usage()[op]:.0f} %"
+        cells = f"cpu-{shift}-found", f"cpu-{shift}-trivial"
+        shown = [*map(cell_text, cells), format_interval(gains(*cells), "+")]
+        rows.append([shift, reach + f", at level {level:.1f}" * (op != "Invert"), *shown])
+    return markdown(["Shift", "The search chose", "Its policy", "TrivialAugment", "Points"], rows)
+
+
+def proxy() -> str:
+    run = record("cpu-cifar10-proxy")
+    names = [key.removesuffix(" reward") for key in run if key.endswith(" reward")]
+    names.sort(key=lambda name: -run[f"{name} accuracy"][0])
+    rewards, trained = ([run[f"{x} {key}"][0] for x in names] for key in ("reward", "accuracy"))
+    rows = [["Validation accuracy, %", *(f"{100 * x:.1f}" for x in trained)]]
+    rows += [["The search's reward", *(f"{x:.3f}" for x in rewards)]]
+    rank = spearmanr(rewards, trained).statistic
+    return f"{markdown(['One seed', *names], rows)}\n\nTheir Spearman correlation is {rank:.2f}."
+
+
+def verdict_of(name: str) -> str:
+    run = record(name)
+    rows = [
+        [rival, f"{100 * x['difference']:+.1f}", f"{low:+.1f} to {high:+.1f}", x["outcome"]]
+        for rival, x in run["verdict"]["against"].items()
+        for low, high in [[100 * end for end in x["interval"]]]
+    ]
     return (
-        "Of the final guide's {pairs} pairs, {found} join two classes of one superclass. Chance "
-        "gives {chance:.1f}, and as many or more with p = {p:.2g} (one search)."
-    ).format(pairs=len(record["guide"]["pairs"]), **record["look_alikes"])
+        f"It took {run['wall_time'] / 60:.1f} minutes, verdict included. On "
+        f"{run['verdict']['images']:,} validation images and {len(run['seeds'])} seeds, it said:"
+        + "\n\n"
+        + markdown(["The found policy against", "Points", "Interval", "Verdict"], rows)
+    )
 
 
-def choices() -> str:
-    runs = {
-        "SVHN, the policy found with `entropy_weight` 0.01": "tune-svhn-entropy-found",
-        "… with 0.1 (default)": "cpu-svhn-found",
-        "CIFAR-10, no mixing": "cpu-cifar10-none",
-        "Random PatchMix on half of each batch (default)": "cpu-cifar10-patchmix",
-        "… on a quarter": "tune-patchmix-25",
-        "Guided PatchMix in equal thirds, L_O alone (default)": "cpu-cifar10-guided",
-        "… 70 % clean and 15 % guided, with the patch loss": "tune-guided-70",
-    }
-    rows = [[label, accuracy(name, "val")] for label, name in runs.items()]
-    return table(["Choice", "Validation accuracy, % (seeds)"], rows)
+def fine_tuned() -> str:
+    val, test = (cell_text(f"cpu-flowers-resnet:{split}_accuracy") for split in ("val", "test"))
+    return markdown(["Accuracy, % (seeds)", "Validation", "Test"], [["No policy", val, test]])
 
 
-TABLES: dict[str, Callable[[], str]] = {
-    make.__name__: make for make in (policies, searches, verdict, mixes, look_alikes, choices)
-}
+def costs() -> str:
+    def cost(device: str, model: str, images: int) -> str:
+        if not (speed := record(f"{device}-throughput").get(model)):
+            return "not measured"
+        hours = images / speed / 3600
+        unit = "years" if hours > 2 * 8766 else "days" if hours > 48 else "hours"
+        amount = hours / {"years": 8766, "days": 24, "hours": 1}[unit]
+        return f"{float(format(amount, '.2g')):g} {unit}"
+
+    rows = [
+        [label, paper, "not run", *(cost(device, *job) for device in ("cpu", "gpu"))]
+        for label, paper, *job in PAPER_SCALE
+    ]
+    return markdown(["Training", "The paper", "Here", "Estimate: 2 CPU cores", "One GPU"], rows)
+
+
+def part(name: str) -> str:
+    """What stands between `<!-- name -->` and `<!-- end -->` in a page."""
+    kind, _, argument = name.partition(" ")
+    if kind == "claim":
+        claim = claims()[argument]
+        said = f"**{claim.verdict.capitalize()}.** {claim.reason}".strip()
+        return f"{markdown(*vars(claim.evidence()).values())}\n\n{said}"
+    if kind == "table":
+        return markdown(*vars(figures(argument)).values())
+    if kind == "verdict":
+        return verdict_of(argument)
+    others = verdicts, searches, rivals, shifts, proxy, fine_tuned, costs, class_pairs.look_alikes
+    return {make.__name__: make for make in others}[kind]()
 
 
 def regenerated(page: Path) -> str:
     def fill(match: re.Match) -> str:
-        return f"<!-- {match[1]} -->\n{TABLES[match[1]]()}\n<!-- end -->"
+        return f"<!-- {match[1]} -->\n{part(match[1])}\n<!-- end -->"
 
-    return re.sub(
-        r"<!-- (\w+) -->\n.*?<!-- end -->", fill, page.read_text("utf-8"), flags=re.DOTALL
-    )
+    marked = r"<!-- ([\w -]+) -->\n.*?<!-- end -->"
+    return re.sub(marked, fill, page.read_text("utf-8"), flags=re.DOTALL)
+
+
+def plots() -> dict[Path, tuple[Callable[[Any], Picture], Any]]:
+    """Each picture, how to draw it, and what from. The file holds a hash of the last."""
+    counts = {f"{label} sub-policies": by_seed(x) for label, x in listed()["tables"]["count"][1:]}
+    drawn = {
+        "op-usage": (op_usage_chart, op_usage()),
+        "sub-policies": (lambda runs: intervals(runs, "test accuracy on SVHN (%)"), counts),
+        "class-pairs": (class_pairs.timeline, record(class_pairs.RUN)),
+    }
+    return {ROOT / "docs/images" / f"{name}.png": how for name, how in drawn.items()}
 
 
 if __name__ == "__main__":
+    for path, (draw, source) in plots().items():
+        draw(source).savefig(path, metadata={"Source": digest_of(source)})
     for page in PAGES:
         page.write_text(regenerated(page), "utf-8")

@@ -25,8 +25,16 @@ def side_by_side(
     return {name: statistics.median(times[1:]) for name, times in seconds.items()}
 
 
+def line(cells: Sequence[object]) -> str:
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[object]] = ()) -> str:
+    return "\n".join([line(header), "|---" * len(header) + "|", *map(line, rows)])
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """In Markdown, each row as soon as it is measured."""
-    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    """Each row as soon as it is measured."""
+    print(f"\n{markdown(header)}")
     for row in rows:
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
+        print(line(row), flush=True)

@@ -12,6 +12,8 @@ from PIL import Image
 
 import augkit
 from augkit.cli import build_parser, main
+from augkit.course.claims import Claim, claims, listed, record
+from augkit.signatures import digest_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -58,8 +60,48 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
-def test_the_tables_agree_with_the_recorded_runs():
-    tables = runpy.run_path(str(ROOT / "benchmarks" / "tables.py"))
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    return lambda name: runpy.run_path(str(ROOT / "benchmarks" / f"{name}.py"))
+
+
+def test_the_tables_and_plots_agree_with_the_recorded_runs(script):
+    tables = script("tables")
     for page in tables["PAGES"]:
         assert "<!-- end -->" in page.read_text("utf-8")
         assert tables["regenerated"](page) == page.read_text("utf-8"), "run benchmarks/tables.py"
+    for path, (_, source) in tables["plots"]().items():
+        with Image.open(path) as picture:
+            assert picture.info["Source"] == digest_of(source), "run benchmarks/tables.py"
+
+
+@pytest.mark.parametrize("claim", claims().values(), ids=claims())
+def test_each_claim_has_its_records_and_their_commands(claim, script):
+    assert (claim.verdict == "not run at this scale") == bool(claim.command)
+    assert claim.reason or claim.verdict != "not reproduced"
+    cells = {cell for row in listed()["tables"][claim.table] for cell in row}
+    assert {cell for _, *pair in claim.beats for cell in pair} <= cells
+    runner, experiments = script("claims"), script("experiments")["EXPERIMENTS"]
+    for name in runner["in_order"](claim.records()):
+        assert all(record(name)[key] for key in ("commit", "hardware", "seeds", "images"))
+        _, program, recorded_as, *words = runner["command_of"](name)
+        if program.endswith("experiments.py"):
+            assert words.pop(0).partition("=")[0] in experiments
+            words.insert(0, "train")
+        assert recorded_as == name and build_parser().parse_args([*words, "--out", name])
+
+
+def test_a_claim_needs_its_whole_interval_above_zero(monkeypatch):
+    runs = {"base": [0.5, 0.6, 0.7], "steady": [0.51, 0.611, 0.712], "lucky": [0.5, 0.6, 0.9]}
+    monkeypatch.setattr("augkit.course.claims.by_seed", lambda cell: runs.get(cell, []))
+    verdicts = [
+        Claim("", "", "", "", [["", ours, "base"]], margin).verdict
+        for ours, margin in [("steady", 0), ("steady", 0.02), ("lucky", 0), ("absent", 0)]
+    ]
+    assert verdicts == ["reproduced", "not reproduced", "not reproduced", "not run at this scale"]
+
+
+def test_the_api_page_names_all_that_is_public():
+    page = (ROOT / "docs" / "api.md").read_text("utf-8")
+    assert [name for name in augkit.__all__ if f"`{name}" not in page] == []

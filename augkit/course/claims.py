@@ -1,7 +1,7 @@
 """The papers' claims, judged from the recorded runs. `data/results/claims.toml` lists them."""
 
 import tomllib
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -36,12 +36,13 @@ def policies(name: str) -> list[Policy]:
     return [Policy.from_dict(read_json(path)["policy"]) for path in paths]
 
 
-def op_shares(policy: Policy) -> Counter[str]:
+def op_shares(policy: Policy) -> dict[str, float]:
     """Of all the steps that fire, the share that each op takes."""
     steps = [step for sub_policy in policy.sub_policies for step in sub_policy]
-    shares: Any = Counter()
+    shares: dict[str, float] = defaultdict(float)
+    total = sum(step.probability for step in steps)
     for step in steps:
-        shares[step.op] += step.probability / sum(one.probability for one in steps)
+        shares[step.op] += step.probability / total
     return shares
 
 

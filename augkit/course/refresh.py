@@ -13,7 +13,7 @@ import nbformat
 from nbformat import NotebookNode
 from PIL import Image
 
-from augkit.course.pipeline import executed, notebooks, reproduce
+from augkit.course.pipeline import chosen, executed, reproduce
 from augkit.course.report import figures, without_widgets
 from augkit.files import PACKAGE, bundled
 
@@ -64,17 +64,12 @@ def joined(outputs: list[NotebookNode]) -> list[NotebookNode]:
     return kept
 
 
-def record(out: Path, folder: Path) -> None:
-    for number, names in RECORDED.items():
-        (folder / number).mkdir(parents=True, exist_ok=True)
-        for name in [*names, "result.json"]:
-            shutil.copyfile(out / number / name, folder / number / name)
-
-
-def refresh(out: Path) -> None:
-    reproduce(out, preset="quick")
-    record(out, bundled("data") / "recorded")
-    for path in notebooks():
+def refresh(out: Path, only: list[str] | None = None) -> None:
+    reproduce(out, only=only, preset="quick")
+    for path in chosen(only):
+        if (number := path.name[:2]) in RECORDED:
+            for name in [*RECORDED[number], "result.json"]:
+                shutil.copyfile(out / number / name, bundled("data") / "recorded" / number / name)
         notebook = for_reading(nbformat.read(executed(out, path), 4))
         nbformat.write(notebook, path)
         for _, picture in figures(notebook, "readme"):
@@ -85,4 +80,5 @@ def refresh(out: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default="runs/refresh", help="the run's folder")
-    refresh(parser.parse_args().out)
+    parser.add_argument("--only", nargs="+", metavar="NN", help="notebooks, by number")
+    refresh(**vars(parser.parse_args()))
