@@ -32,6 +32,11 @@ def prepare(data: Any, **overrides: Any) -> Trainer:
     if factory:
         overrides["model"] = name_of(factory)
     settings = Settings.of(**overrides)
+    if factory and settings.pretrained:
+        raise ValueError(
+            "`pretrained` is for timm names. To fine-tune a network of your own, leave it out and "
+            "set a gentle recipe, such as optimizer='adamw', lr=1e-4, epochs=10"
+        )
     for name in {settings.child} | (set() if factory else {settings.model}):
         if name not in OUR_MODELS:
             config = timm_config(name)

@@ -1,4 +1,5 @@
 import json
+import pickle
 import subprocess
 import sys
 from dataclasses import replace
@@ -84,6 +85,14 @@ def test_a_pretrained_model_gets_its_own_size_and_recipe(data):
     trainer = preparing.prepare(data, model="timm/resnet18.a1_in1k", pretrained=True)
     assert trainer.data.train.images.shape[2:] == (224, 224)
     assert trainer.settings.epochs < Settings.of().epochs
+    with pytest.raises(ValueError, match="for timm names"):
+        preparing.prepare(data, model=own_net, pretrained=True)
+
+
+def test_what_a_worker_is_sent_holds_no_test_image(data):
+    sent = pickle.dumps(preparing.prepare(data, flip=False).for_child())
+    assert data.train.images[0].numpy().tobytes() in sent
+    assert data.test.images[0].numpy().tobytes() not in sent
 
 
 def test_fine_tuning_spares_pretrained_weights_and_resumes(data, tmp_path, monkeypatch):

@@ -28,12 +28,17 @@ def record(name: str) -> dict[str, Any]:
     return read_json(path) if path.exists() else {}
 
 
+def repeats(name: str) -> list[str]:
+    """A record, and the same search with other seeds, if those are recorded."""
+    paths = [*RECORDS.glob(f"{name}.json"), *sorted(RECORDS.glob(f"{name}-seed*.json"))]
+    return [path.stem for path in paths]
+
+
 def policies(name: str) -> list[Policy]:
     """A published policy, or what each seed of a recorded search found."""
     if name in PUBLISHED:
         return [Policy.published(name)]
-    paths = sorted(RECORDS.glob(f"{name}*.json"), key=lambda path: path.stem)
-    return [Policy.from_dict(read_json(path)["policy"]) for path in paths]
+    return [Policy.from_dict(record(one)["policy"]) for one in repeats(name)]
 
 
 def op_shares(policy: Policy) -> dict[str, float]:
@@ -110,7 +115,7 @@ class Claim:
         """The names of the recorded runs in its table."""
         cells = [cell for _, *row in listed()["tables"][self.table][1:] for cell in row]
         names = dict.fromkeys(cell.partition(":")[0] for cell in cells if cell)
-        return [name for name in names if record(name)]
+        return [one for name in names for one in repeats(name)]
 
 
 def claims() -> dict[str, Claim]:

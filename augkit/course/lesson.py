@@ -16,6 +16,7 @@ from augkit.files import bundled, read_json, write_json
 from augkit.preparing import prepare
 from augkit.results import hardware, versions
 from augkit.runs import code_hash, remembered
+from augkit.settings import Settings
 from augkit.signatures import digest_of
 from augkit.training import Trainer
 
@@ -28,7 +29,7 @@ class Lesson:
 
     def __init__(self, number: str, notebook: Mapping[str, Any]) -> None:
         self.started, given = time.monotonic(), Parameters.of(notebook)
-        self.number, self.overrides = number, given.overrides
+        self.number, self.overrides, self.asked = number, given.overrides, given.settings
         self.out = on_drive(given.out) if given.drive else given.out.expanduser()
         self.folder, self.stages = self.out / number, self.out / "stages"
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -48,19 +49,23 @@ class Lesson:
         state = self.stage_folder("flip", self.unsettled)
         return replace(self.unsettled, state=state).flip["flip"]
 
-    def options(self, **limits: int) -> dict[str, Any]:
-        """Every setting, for a command. A limit caps the preset's value, never an override."""
-        options = self.settings.model_dump() | {"flip": self.flip}
+    def options(self, from_scratch: bool = False, **limits: int) -> dict[str, Any]:
+        """Every setting, for a command. A limit caps the preset's value, never an override.
+
+        `from_scratch` is for a small model, which `pretrained` and its recipe must not reach.
+        """
+        plain = Settings.of(**self.asked | {"pretrained": False})
+        options = (plain if from_scratch else self.settings).model_dump() | {"flip": self.flip}
         capped = limits.keys() - self.overrides.keys()
         return options | {name: min(limits[name], options[name] or math.inf) for name in capped}
 
     def quick_options(self, **limits: int) -> dict[str, Any]:
         """As `options`, with limits that hold at the `quick` preset alone."""
-        return self.options(**limits) if self.settings.preset == "quick" else self.options()
+        return self.options(False, **limits) if self.settings.preset == "quick" else self.options()
 
     def child(self, all_images: bool = False, **limits: int) -> Trainer:
         """The trainer of the search's small model. What it trains by name is kept on disk."""
-        child = prepare(self.data, **self.options(**limits)).for_child(all_images)
+        child = prepare(self.data, **self.options(False, **limits)).for_child(all_images)
         return replace(child, state=self.stage_folder("child", child))
 
     def stage_folder(self, name: str, *inputs: Any) -> Path:

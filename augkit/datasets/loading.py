@@ -4,7 +4,6 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -171,18 +170,21 @@ def decoded(
             notes.append(f"{split_name} capped at {cap:,} of {len(rows):,} images")
     items = [listing.items[row] for row in np.concatenate(kept)]
     shape = pixels.working_shape(items, options.size, keep_up_to)
-    images: Any
+    starts = np.cumsum([len(rows) for rows in kept[:-1]])
+    parts: list[Any]
     if options.stream:
-        images = ImageFiles.of(items, shape)
+        paths = np.array([os.fsencode(path) for path in items])  # type: ignore[arg-type]
+        parts = [ImageFiles(part, shape) for part in np.split(paths, starts)]
         notes.append("streamed: the files stay on disk, and are decoded for each batch")
     else:
         pixels.check_memory(len(items), shape, options.memory_gb)
-        array, sizes = pixels.decode(items, shape)
-        images = torch.from_numpy(array)
+        images, sizes = pixels.decode(items, shape)
+        parts = list(map(torch.from_numpy, np.split(images, starts)))  # each pickles only itself
         notes += size_notes(listing.sizes or sizes, (shape[2], shape[1]))
-    whole = Split(images, torch.from_numpy(listing.labels[np.concatenate(kept)]))
-    ends = np.cumsum([0, *map(len, kept)])
-    train, val, test = (whole[start:stop] for start, stop in pairwise(ends))
+    train, val, test = (
+        Split(part, torch.from_numpy(listing.labels[rows]))
+        for part, rows in zip(parts, kept, strict=True)
+    )
     val = replace(val, for_verdict=torch.from_numpy(for_verdict[kept[VAL]]))
     return Dataset(train, val, test, listing.class_names, name, seed, notes)
 

@@ -54,6 +54,8 @@ def on_every_core(work: Callable[[int], T], items: Sequence[Item], doing: str) -
 
 
 def progress(count: int | None, doing: str) -> tqdm:
+    if get_worker_info():  # it would write over the bar of the training that it feeds
+        return tqdm(disable=True)
     return tqdm(total=count, desc=doing, unit=" images", delay=2, leave=False)
 
 

@@ -1,9 +1,8 @@
 """Images that stay on disk, for a folder that is too large for memory."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -19,10 +18,6 @@ class ImageFiles:
     paths: np.ndarray  # one block of bytes: forked workers would each copy a list of strings
     image_shape: tuple[int, int, int]
     dtype, ndim, device = torch.uint8, 4, torch.device("cpu")
-
-    @classmethod
-    def of(cls, paths: Sequence[Any], image_shape: tuple[int, int, int]) -> "ImageFiles":
-        return cls(np.array([os.fsencode(path) for path in paths]), image_shape)
 
     @property
     def shape(self) -> torch.Size:

@@ -42,5 +42,6 @@ class Replayed:
         stream = torch.cuda.current_stream()
         if stream == torch.cuda.default_stream():
             stream = torch.cuda.Stream()
-        with torch.cuda.graph(self.graph, stream=stream):
+        # A DataLoader's thread may be pinning memory meanwhile, which the default mode forbids.
+        with torch.cuda.graph(self.graph, stream=stream, capture_error_mode="thread_local"):
             self.output = self.step(*self.inputs)

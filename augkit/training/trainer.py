@@ -226,7 +226,10 @@ class Trainer:
                 yield step
             return seconds / (step - warm_up)
 
-        return self.run([timed()])[0]
+        start = time.perf_counter()
+        self.data.train.images[: self.batch_size]  # streamed files may take longer than the step
+        reading = time.perf_counter() - start
+        return max(reading, self.run([timed()])[0])
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process has its own device, and keeps no checkpoints in this one's folder."""
