@@ -165,9 +165,10 @@ def part(name: str) -> str:
     if kind == "claim":
         claim = claims()[argument]
         said = f"**{claim.verdict.capitalize()}.** {claim.reason}".strip()
-        return f"{markdown(*vars(claim.evidence()).values())}\n\n{said}"
+        evidence = claim.evidence()
+        return f"{markdown(evidence.header, evidence.rows)}\n\n{said}"
     if kind == "table":
-        return markdown(*vars(figures(argument)).values())
+        return markdown(figures(argument).header, figures(argument).rows)
     if kind == "verdict":
         return verdict_of(argument)
     others = verdicts, searches, rivals, shifts, proxy, fine_tuned, costs, class_pairs.look_alikes

@@ -1,6 +1,5 @@
 """A policy: what a search finds, and what `AutoAugment` applies."""
 
-import html
 import math
 import reprlib
 from collections import defaultdict
@@ -15,6 +14,7 @@ from augkit import files
 from augkit.autoaugment import export
 from augkit.ops import OPS, checks, op_name
 from augkit.ops.scales import LEVELS, WITHOUT_LEVEL, policy_scale
+from augkit.tables import Table
 
 FORMAT = 1
 PUBLISHED = ("cifar10", "svhn", "imagenet")
@@ -145,31 +145,18 @@ class Policy:
         return export.to_snippet(self)
 
     def __str__(self) -> str:
-        rows = self._table()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return "\n".join([self._caption(), *lines])
+        return repr(self._table())
 
     def _repr_html_(self) -> str:
-        def line(row: list[str], tag: str) -> str:
-            cells = (f'<{tag} style="text-align:left">{html.escape(text)}</{tag}>' for text in row)
-            return f"<tr>{''.join(cells)}</tr>"
+        return self._table()._repr_html_()
 
-        header, *rows = self._table()
-        body = line(header, "th") + "".join(line(row, "td") for row in rows)
-        return f"<table><caption>{html.escape(self._caption())}</caption>{body}</table>"
-
-    def _table(self) -> list[list[str]]:
+    def _table(self) -> Table:
         depth = max(map(len, self.sub_policies))
-        return [["#", *(f"Step {i + 1}" for i in range(depth))]] + [
-            [str(number), *map(str, sub), *[""] * (depth - len(sub))]
-            for number, sub in enumerate(self.sub_policies, 1)
-        ]
-
-    def _caption(self) -> str:
+        rows = [[n, *sub, *[""] * (depth - len(sub))] for n, sub in enumerate(self.sub_policies, 1)]
         count = f"{len(self)} sub-{'policy' if len(self) == 1 else 'policies'}"
         base = "".join(f", {name} {value}" for name, value in self._base().items() if value)
-        return f"{count}, scale {self.scale}, fill {self.fill}{base}"
+        caption = f"{count}, scale {self.scale}, fill {self.fill}{base}"
+        return Table(["#", *(f"Step {i + 1}" for i in range(depth))], rows, caption)
 
     def _base(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in BASE_FIELDS}

@@ -10,7 +10,7 @@ from augkit.autoaugment.policy import PUBLISHED, Policy
 from augkit.files import bundled, read_json
 from augkit.show.charts import bars, intervals
 from augkit.show.style import ORANGE, Picture
-from augkit.show.tables import Table
+from augkit.tables import Table
 from augkit.verdicts import format_interval, mean_interval
 
 RECORDS = bundled("data") / "results"

@@ -1,4 +1,4 @@
-"""A small table for notebooks, in which every cell stays text."""
+"""A small table for terminals and notebooks, in which every cell stays text."""
 
 import html
 from collections.abc import Iterable, Sequence
@@ -9,11 +9,13 @@ from dataclasses import dataclass
 class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
+    caption: str = ""
 
     def __repr__(self) -> str:
         lines = [list(map(str, row)) for row in [self.header, *self.rows]]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+        texts = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+        return "\n".join([self.caption, *texts] if self.caption else texts)
 
     def _repr_html_(self) -> str:
         def line(row: Iterable[object], tag: str) -> str:
@@ -21,4 +23,5 @@ class Table:
             return f"<tr>{''.join(cells)}</tr>"
 
         body = line(self.header, "th") + "".join(line(row, "td") for row in self.rows)
-        return f'<table class="tex2jax_ignore mathjax_ignore">{body}</table>'
+        caption = f"<caption>{html.escape(self.caption)}</caption>" if self.caption else ""
+        return f'<table class="tex2jax_ignore mathjax_ignore">{caption}{body}</table>'
