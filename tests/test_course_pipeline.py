@@ -98,7 +98,7 @@ def test_a_searchs_report_is_not_overwritten(tmp_path):
 
 
 def test_copying_the_course_keeps_a_readers_edits(tmp_path):
-    assert "Copied 10" in augkit.copy_course(tmp_path)
+    assert f"Copied {len(pipeline.notebooks())}" in augkit.copy_course(tmp_path)
     edited, deleted, *_ = sorted(tmp_path.iterdir())
     edited.write_text("mine")
     deleted.unlink()
