@@ -175,14 +175,10 @@ CASES: dict[str, tuple[int, Callable[[int], Case]]] = {  # the usual size, and w
 }
 
 
-def megabytes(field: str) -> float:
-    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-
-
 def seconds_of(call: Call) -> float:
-    """The median of as many calls as fit in a fifth of a second."""
+    """The median of a fifth of a second of calls; of three, if they are quick enough."""
     times: list[float] = []
-    while sum(times) < 0.2:
+    while sum(times) < (0.2 if len(times) >= 3 else 1):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
