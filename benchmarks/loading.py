@@ -9,7 +9,6 @@ cache and the imports done. Needs Linux.
 
 import argparse
 import os
-import resource
 import tempfile
 import time
 from collections.abc import Callable
@@ -19,6 +18,7 @@ from pathlib import Path
 
 import torch
 from PIL import Image, ImageOps
+from timing import watch_memory
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
@@ -65,10 +65,8 @@ def with_image_folder(folder: Path) -> int:
 def timed(load: Callable[[Path], int], folder: Path, cache: Path) -> tuple[int, float, float]:
     """Images, seconds, and the MB by which this process's peak memory grew."""
     os.environ["AUGKIT_CACHE"] = str(cache)
-    before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
-    count = load(folder)
-    seconds = time.perf_counter() - start
-    return count, seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 976.6
+    growth, start = watch_memory(), time.perf_counter()
+    return load(folder), time.perf_counter() - start, growth()
 
 
 def measure(load: Callable[[Path], int], folder: Path, cache: Path) -> tuple[int, float, float]:

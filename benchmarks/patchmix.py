@@ -4,13 +4,12 @@ python benchmarks/patchmix.py [DATA] [--device cuda] [--parts mix ga memory]
 """
 
 import argparse
-import resource
 import time
 from functools import partial
 
 import numpy as np
 import torch
-from timing import print_table, side_by_side
+from timing import print_table, side_by_side, watch_memory
 from torchvision.transforms import v2
 
 from augkit import PatchMix, Settings
@@ -46,9 +45,9 @@ def genetic_row(data: object, device: str, **sizes: int) -> list[str]:
         last[:] = population
         return fitness(population)
 
-    start = time.perf_counter()
+    growth, start = watch_memory(), time.perf_counter()
     evolve_guide(keeping_the_last, names, child.settings)
-    ours = time.perf_counter() - start
+    ours, peak = time.perf_counter() - start, growth()
     # Afresh, every generation costs the same, so a part of one is timed, in the same large batches.
     genes = [gene for one in last for gene in one.items()]
     with one_thread():
@@ -56,7 +55,6 @@ def genetic_row(data: object, device: str, **sizes: int) -> list[str]:
         fitness.patch_accuracy(genes[:5000])
     each = (time.perf_counter() - start) / len(genes[:5000])
     afresh = each * len(genes) * child.settings.generations
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
     shown = [len(names), child.settings.generations, f"{len(fitness.accuracy):,}", f"{ours:.0f} s"]
     return [*shown, f"{afresh:,.0f} s", f"{afresh / ours:.0f}×", f"{peak:,.0f} MB"]
 
@@ -82,7 +80,7 @@ def main() -> None:
         dtypes = (torch.uint8, torch.float32)
         rows = (mixing_row(shape, dtype, options.device) for shape in SHAPES for dtype in dtypes)
         print_table(["Batch", "Type", "PatchMix", "against CutMix", "with a guide"], rows)
-    header = ["Classes", "Generations", "Genes scored", "Time", "Afresh", "Ratio", "Peak memory"]
+    header = ["Classes", "Generations", "Genes scored", "Time", "Afresh", "Ratio", "Memory grew"]
     if "ga" in options.parts:
         print_table(header, [genetic_row(options.data, options.device, generations=250)])
     if "memory" in options.parts:

@@ -12,7 +12,6 @@ import contextlib
 import io
 import json
 import os
-import re
 import tempfile
 import time
 from collections.abc import Callable
@@ -24,7 +23,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
-from timing import print_table
+from timing import print_table, watch_memory
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
@@ -194,9 +193,8 @@ def measure(name: str, size: int) -> tuple[float, float, str]:
         with contextlib.chdir(fresh()):
             case(usual)[0]()  # imports and compiles
         ours, floor_name, floor = case(size)
-        Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
-        before, seconds = megabytes("VmRSS"), seconds_of(ours)
-        grown = megabytes("VmHWM") - before
+        growth = watch_memory()
+        seconds, grown = seconds_of(ours), growth()
         return (
             seconds,
             grown,

@@ -1,8 +1,10 @@
 """Fair timing for the benchmarks, and their tables."""
 
+import re
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 
 import torch
 
@@ -23,6 +25,18 @@ def side_by_side(
                 torch.cuda.synchronize(device)
             seconds[name].append(clock() - start)
     return {name: statistics.median(times[1:]) for name, times in seconds.items()}
+
+
+def watch_memory() -> Callable[[], float]:
+    """Returns a function that says by how many MB the peak has grown since now. Needs Linux."""
+
+    def megabytes(field: str) -> float:
+        status = Path("/proc/self/status").read_text()
+        return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) / 976.6
+
+    Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
+    before = megabytes("VmRSS")
+    return lambda: megabytes("VmHWM") - before
 
 
 def line(cells: Sequence[object]) -> str:
