@@ -60,10 +60,12 @@ def verdicts() -> str:
         [
             claim.title,
             claim.paper,
-            f"**{claim.verdict}**",
+            f"**{claim.verdict}**"
+            + (f" ({held.count('yes')} of {len(held)} hold)" if held else ""),
             f"`{claim.command or claim.name}`",
         ]
         for claim in claims().values()
+        for held in [[row[-1] for row in claim.evidence().rows]]
     ]
     return markdown(["Claim", "The paper", "Here", "Run it"], rows)
 
@@ -185,7 +187,9 @@ def regenerated(page: Path) -> str:
 
 def plots() -> dict[Path, tuple[Callable[[Any], Picture], Any]]:
     """Each picture, how to draw it, and what from. The file holds a hash of the last."""
-    counts = {f"{label} sub-policies": by_seed(x) for label, x in listed()["tables"]["count"][1:]}
+    counts = {
+        f"sub-policies: {label.lower()}": by_seed(x) for label, x in listed()["tables"]["count"][1:]
+    }
     drawn = {
         "op-usage": (op_usage_chart, op_usage()),
         "sub-policies": (lambda runs: intervals(runs, "test accuracy on SVHN (%)"), counts),
