@@ -129,7 +129,7 @@ def op_usage() -> dict[str, dict[str, float]]:
         for name, origin in [(data, "published"), (f"cpu-{data}-search", "found")]:
             shares = op_shares(Policy.join(policies(name)))
             ops = [*HOUSE_NUMBER_OPS, *sorted(shares.keys() - set(HOUSE_NUMBER_OPS))]
-            usage[f"{title}, {origin}"] = {op: 100 * shares[op] for op in ops}
+            usage[f"{title}, {origin}"] = {op: round(100 * shares[op], 2) for op in ops}
     return usage
 
 
