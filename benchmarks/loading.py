@@ -23,9 +23,10 @@ from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 from augkit.datasets import load_dataset
+from augkit.datasets.pixels import cores
 from augkit.results import hardware
 
-CORES = len(os.sched_getaffinity(0))
+CORES = cores()
 SIZE = 64
 
 

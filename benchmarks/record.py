@@ -18,12 +18,12 @@ from pathlib import Path
 from unittest.mock import patch
 
 from augkit import Method, Result, cli
+from augkit.course.claims import RECORDS
 from augkit.results import hardware
 from augkit.runs import load_state, save_state
 from augkit.signatures import digest_of
 from augkit.training import Job, Trainer, finish
 
-RECORDS = Path(__file__).parents[1] / "data" / "results"
 MODELS, TRAINING = Path("runs/models"), Method.training
 KEPT = ["data", "fingerprint", "images", "seeds", "flip", "versions", "wall_time", "candidates"]
 KEPT += ["val_accuracy", "test_accuracy"]
