@@ -3,14 +3,19 @@
 import math
 from copy import deepcopy
 
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from augkit.autoaugment.controller import Space
 from augkit.autoaugment.policy import Policy, Step
 from augkit.autoaugment.transform import AutoAugment
+from augkit.datasets import Split
 from augkit.ops import Augment
+from augkit.settings import Settings
 from augkit.training import Job, Trainer, predict
 from augkit.training.evaluation import weighted_mean
+
+SEEN_IMAGES = 1000  # of the training set, to tell how well a child still knows them
 
 
 class ScratchReward:
@@ -39,6 +44,7 @@ class FineTuneReward:
 
     def __init__(self, child: Trainer, space: Space) -> None:
         self.child, self.val = child, child.data.search_val
+        self.seen = child.data.train.sample(SEEN_IMAGES, child.settings.split_seed)
         shared = child.model(child.settings.seed)
         child.train_once("child", shared, AutoAugment(uniform_policy(space), **child.base))
         self.shared = shared.cpu()
@@ -49,26 +55,29 @@ class FineTuneReward:
     def of_transform(self, augment: Augment, seed: int) -> Job[float]:
         s, model = self.child.settings, deepcopy(self.shared).to(self.child.device)
         steps = yield from self.child.job(model, augment, seed, steps=s.tune_steps, lr=s.tune_lr)
-        logits, labels = predict(model, self.val.images), self.val.labels
-        val_losses = F.cross_entropy(logits, labels, reduction="none")
+        val_losses = losses_on(model, self.val)
         return tuned_reward(
-            balanced_loss=weighted_mean(val_losses, labels)[0],
+            balanced_loss=weighted_mean(val_losses, self.val.labels)[0],
             val_loss=val_losses.mean().item(),
-            train_loss=steps[len(steps) // 2 :].mean().item(),
-            hardness=s.hardness,
+            seen_loss=losses_on(model, self.seen).mean().item(),
+            train_loss=steps.mean().item(),
+            settings=s,
         )
 
 
+def losses_on(model: nn.Module, split: Split) -> Tensor:
+    """Each unaugmented image's loss."""
+    return F.cross_entropy(predict(model, split.images), split.labels, reduction="none")
+
+
 def tuned_reward(
-    balanced_loss: float, val_loss: float, train_loss: float, hardness: float
+    balanced_loss: float, val_loss: float, seen_loss: float, train_loss: float, settings: Settings
 ) -> float:
-    """A low validation loss, from a policy that is about as hard to fit as validation images are.
-
-    A few steps show which invariances help, but not what a long run would do. The training loss
-    tells: far below the validation loss the run would overfit, and far above it would underfit.
-    """
-
-    def log(loss: float) -> float:
-        return math.log(loss + 1e-6)
-
-    return -log(balanced_loss) - hardness * abs(log(train_loss) - log(val_loss))
+    """A low validation loss, and two hints at what a long run would do, which a few steps hide."""
+    tiny = 1e-6  # an easy dataset's losses round to zero
+    # A policy that curbs overfitting makes the child treat its own images more like new ones.
+    forgotten = min(seen_loss / (val_loss + tiny), 1)
+    # Augmented images far easier than new ones would be overfitted; far harder ones, underfitted.
+    mismatch = abs(math.log((train_loss + tiny) / (val_loss + tiny)))
+    hints = settings.forgetting * forgotten - settings.hardness * mismatch
+    return -math.log(balanced_loss + tiny) + hints

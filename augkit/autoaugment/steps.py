@@ -10,7 +10,7 @@ from statistics import fmean
 from augkit.autoaugment.controller import RandomSearch, Space
 from augkit.autoaugment.policy import Policy
 from augkit.autoaugment.ppo import PPO
-from augkit.autoaugment.rewards import FineTuneReward, ScratchReward
+from augkit.autoaugment.rewards import SEEN_IMAGES, FineTuneReward, ScratchReward
 from augkit.ops import PAPER_OPS, TORCHVISION_OPS, op_name
 from augkit.runs import remembered
 from augkit.searching import Line, Round, Searcher, finite_or_last, for_json, run_search
@@ -117,6 +117,7 @@ def search_seconds(child: Trainer) -> tuple[float, float]:
     def fine_tune() -> Job[None]:  # a short job's fixed costs count, so real ones are timed
         yield from child.job(model := child.model(), steps=settings.tune_steps)
         predict(model, child.data.search_val.images)
+        predict(model, child.data.train.images[:SEEN_IMAGES])
 
     if settings.reward == "scratch":
         shared_child, each = 0.0, whole_child / child.lanes
