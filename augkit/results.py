@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.backends.cpu import get_cpu_capability
 
 import augkit
 from augkit.autoaugment.policy import Policy
@@ -74,7 +75,8 @@ def hardware(device: torch.device | str = "cpu") -> str:
         return torch.cuda.get_device_name(device)
     about = Path("/proc/cpuinfo")  # elsewhere than on Linux, the kind of processor has to do
     names = re.findall(r"model name\s*: (.*)", about.read_text()) if about.exists() else []
-    return f"CPU ({names[0] if names else platform.machine()}, {os.cpu_count()} cores)"
+    name, vectors = names[0] if names else platform.machine(), get_cpu_capability()
+    return f"CPU ({name}, {vectors}, {os.cpu_count()} cores)"  # one name can cover several speeds
 
 
 def versions() -> dict[str, str]:
