@@ -11,20 +11,21 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import numpy as np
 import torch
 from record import shared_models, write
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.transforms.v2.functional import gaussian_blur
 
-from augkit import Augment, Method, Policy, Result, cli
+from augkit import Augment, Guide, Method, Policy, Result, cli
 from augkit.autoaugment.controller import RandomSearch
-from augkit.autoaugment.rewards import FineTuneReward
 from augkit.autoaugment.steps import rescored_finalists, scorer, space_of
 from augkit.datasets import Split
+from augkit.patchmix.grid import mix_cells
 from augkit.patchmix.steps import unsearched_guide
 from augkit.preparing import prepare
 from augkit.results import versions
@@ -33,8 +34,6 @@ from augkit.training import Trainer, accuracy, finish, predict
 from augkit.training.jobs import one_thread
 
 Figures = dict[str, float]
-COLOUR = ("Color", "Brightness", "Contrast", "AutoContrast", "Equalize", "Sharpness")
-GEOMETRY = ("ShearX", "ShearY", "Rotate", "TranslateX", "TranslateY")
 
 
 def tested(trainer: Trainer, method: Method, seed: int) -> Figures:
@@ -68,21 +67,13 @@ def unsearched(trainer: Trainer, method: Method, seed: int) -> Figures:
 
 
 def proxy(trainer: Trainer, method: Method, seed: int) -> Figures:
-    """The search's reward beside a whole training's validation accuracy, for very unlike menus."""
-
-    def pairs_of(ops: tuple[str, ...], p: float, level: int) -> Method:
-        subs = [[(a, p, level), (b, p, level)] for a, b in product(ops, ops)]
-        return Method(Policy(subs, fill=trainer.fill))
-
-    methods = {name: Method(name) for name in ("none", "cifar10", "trivial", "rand")}
-    methods |= {"found": method, "colour": pairs_of(COLOUR, 0.7, 5)}
-    methods |= {"strong-colour": pairs_of(COLOUR, 0.9, 7), "geometry": pairs_of(GEOMETRY, 0.4, 4)}
-    child = trainer.changed(seed=seed).for_child()
-    reward, figures = FineTuneReward(child, space_of(child.settings, child.fill)), {}
-    for name, one in methods.items():
-        figures[f"{name} accuracy"] = tested(trainer, one, seed)["val_accuracy"]
-        figures[f"{name} reward"] = finish(reward.of_transform(one.augment(child), seed))
-    return figures
+    """A random candidate's reward beside a whole training. Each seed draws another candidate."""
+    child = trainer.for_child()
+    space = space_of(child.settings, child.fill)
+    policies = RandomSearch(space, 2000 + seed).ask(1)
+    variants = {"reward": child, "loss alone": child.changed(forgetting=0, hardness=0)}
+    rewards = {name: scorer(one, space)(policies, 0)[0] for name, one in variants.items()}
+    return rewards | tested(trainer, Method(*policies), seed)
 
 
 def stopped_early(trainer: Trainer, method: Method, seed: int, run: str) -> Figures:
@@ -93,6 +84,17 @@ def stopped_early(trainer: Trainer, method: Method, seed: int, run: str) -> Figu
         f"best of {count}": rescored_finalists(history[:count], score, child)[0]["rescored"]
         for count in (len(history) // 4, len(history) // 2)
     }
+
+
+def mask_leak(trainer: Trainer, method: Method, seed: int, guide_file: str) -> Figures:
+    """How often a model names a guide's pair when other classes' images wear that pair's mask."""
+    model, val = finish(method.training(trainer, seed)), trainer.data.val
+    rng, named = np.random.default_rng(0), []
+    for pair, mask in zip(*Guide.load(guide_file).arrays, strict=True):
+        first, second = rng.choice(np.flatnonzero(~np.isin(val.labels, pair)), (2, 200))
+        mixed = mix_cells(val.images, first, second, np.repeat(mask[None], len(first), 0))
+        named.append(np.isin(predict(model, mixed).argmax(1), pair))
+    return {"named": float(np.mean(named))}
 
 
 def linear_probe(model: nn.Module, target: Trainer) -> float:
@@ -157,7 +159,7 @@ def robustness(trainer: Trainer, method: Method, seed: int) -> Figures:
 
 VARIANTS = subset, random_values, random_policy, unsearched
 EXPERIMENTS: dict[str, Callable[..., Figures]] = {
-    run.__name__: run for run in (*VARIANTS, proxy, stopped_early, transfer, robustness)
+    run.__name__: run for run in (*VARIANTS, proxy, stopped_early, mask_leak, transfer, robustness)
 }
 
 
@@ -168,8 +170,8 @@ def main(name: str, experiment: str, *arguments: str) -> None:
     method = Method(options.pop("policy", "none"), options.pop("mix", "none"))
     trainer, start, (kind, *argument) = prepare(**options), time.monotonic(), experiment.split("=")
     seeds = range(trainer.settings.seed, trainer.settings.seed + trainer.settings.seeds)
-    with shared_models(reused := []):
-        run = partial(EXPERIMENTS[kind], trainer, method)
+    with shared_models(reused := []), TemporaryDirectory() as state:  # seeds share one child
+        run = partial(EXPERIMENTS[kind], replace(trainer, state=Path(state)), method)
         by_seed = [run(seed, *argument) for seed in seeds]
     about = {
         "data": trainer.data.name,

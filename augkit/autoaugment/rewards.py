@@ -10,7 +10,6 @@ from augkit.autoaugment.controller import Space
 from augkit.autoaugment.policy import Policy, Step
 from augkit.autoaugment.transform import AutoAugment
 from augkit.datasets import Split
-from augkit.ops import Augment
 from augkit.settings import Settings
 from augkit.training import Job, Trainer, predict
 from augkit.training.evaluation import weighted_mean
@@ -50,10 +49,8 @@ class FineTuneReward:
         self.shared = shared.cpu()
 
     def __call__(self, policy: Policy, seed: int) -> Job[float]:
-        return self.of_transform(AutoAugment(policy, **self.child.base), seed)
-
-    def of_transform(self, augment: Augment, seed: int) -> Job[float]:
         s, model = self.child.settings, deepcopy(self.shared).to(self.child.device)
+        augment = AutoAugment(policy, **self.child.base)
         steps = yield from self.child.job(model, augment, seed, steps=s.tune_steps, lr=s.tune_lr)
         val_losses = losses_on(model, self.val)
         return tuned_reward(
