@@ -46,35 +46,37 @@ class FineTuneReward:
         self.seen = child.data.train.sample(SEEN_IMAGES, child.settings.split_seed)
         shared = child.model(child.settings.seed)
         child.train_once("child", shared, AutoAugment(uniform_policy(space), **child.base))
+        self.ratio_before = self.losses(shared)[1]
         self.shared = shared.cpu()
 
     def __call__(self, policy: Policy, seed: int) -> Job[float]:
         s, model = self.child.settings, deepcopy(self.shared).to(self.child.device)
         augment = AutoAugment(policy, **self.child.base)
-        steps = yield from self.child.job(model, augment, seed, steps=s.tune_steps, lr=s.tune_lr)
-        val_losses = losses_on(model, self.val)
-        return tuned_reward(
-            balanced_loss=weighted_mean(val_losses, self.val.labels)[0],
-            val_loss=val_losses.mean().item(),
-            seen_loss=losses_on(model, self.seen).mean().item(),
-            train_loss=steps.mean().item(),
-            settings=s,
-        )
+        yield from self.child.job(model, augment, seed, steps=s.tune_steps, lr=s.tune_lr)
+        val_loss, ratio = self.losses(model)
+        return tuned_reward(val_loss, ratio - self.ratio_before, variety(policy), s.forgetting)
+
+    def losses(self, model: nn.Module) -> tuple[float, float]:
+        """The validation loss, and the loss on training images as a share of it."""
+        val, seen = mean_loss(model, self.val), mean_loss(model, self.seen)
+        return val, min(seen / val, 1)
 
 
-def losses_on(model: nn.Module, split: Split) -> Tensor:
-    """Each unaugmented image's loss."""
-    return F.cross_entropy(predict(model, split.images), split.labels, reduction="none")
+def mean_loss(model: nn.Module, split: Split) -> float:
+    """The loss on unaugmented images, with every class counting the same."""
+    losses = F.cross_entropy(predict(model, split.images), split.labels, reduction="none")
+    return weighted_mean(losses, split.labels)[0] + 1e-6  # an easy dataset's loss rounds to zero
 
 
-def tuned_reward(
-    balanced_loss: float, val_loss: float, seen_loss: float, train_loss: float, settings: Settings
-) -> float:
-    """A low validation loss, and two hints at what a long run would do, which a few steps hide."""
-    tiny = 1e-6  # an easy dataset's losses round to zero
-    # A policy that curbs overfitting makes the child treat its own images more like new ones.
-    forgotten = min(seen_loss / (val_loss + tiny), 1)
-    # Augmented images far easier than new ones would be overfitted; far harder ones, underfitted.
-    mismatch = abs(math.log((train_loss + tiny) / (val_loss + tiny)))
-    hints = settings.forgetting * forgotten - settings.hardness * mismatch
-    return -math.log(balanced_loss + tiny) + hints
+def variety(policy: Policy) -> float:
+    """The share of images that the policy's commonest op leaves alone."""
+    return 1 - max(policy.op_usage().values(), default=0)
+
+
+def tuned_reward(val_loss: float, forgotten: float, variety: float, forgetting: float) -> float:
+    """A low validation loss, and a hint at how well the policy would curb a long run's overfitting.
+
+    `forgotten` is how far the child has come to treat its training images like new ones. One op on
+    every image does that too, but a long run would learn those images by heart in their turn.
+    """
+    return -math.log(val_loss) + forgetting * forgotten * variety
