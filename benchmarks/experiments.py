@@ -71,7 +71,7 @@ def proxy(trainer: Trainer, method: Method, seed: int) -> Figures:
     child = trainer.for_child()
     space = space_of(child.settings, child.fill)
     policies = RandomSearch(space, 2000 + seed).ask(1)
-    variants = {"reward": child, "loss alone": child.changed(forgetting=0)}
+    variants = {"reward": child, "loss alone": child.changed(forgetting=0, hardness=0)}
     rewards = {name: scorer(one, space)(policies, 0)[0] for name, one in variants.items()}
     return rewards | tested(trainer, Method(*policies), seed)
 

@@ -15,6 +15,8 @@ from augkit.training import Job, Trainer, predict
 from augkit.training.evaluation import weighted_mean
 
 SEEN_IMAGES = 1000  # of the training set, to tell how well a child still knows them
+TOLERANCE = 0.3  # a smaller gap between the logs of two losses costs next to nothing
+TINY = 1e-6  # an easy dataset's losses round to zero
 
 
 class ScratchReward:
@@ -52,9 +54,12 @@ class FineTuneReward:
     def __call__(self, policy: Policy, seed: int) -> Job[float]:
         s, model = self.child.settings, deepcopy(self.shared).to(self.child.device)
         augment = AutoAugment(policy, **self.child.base)
-        yield from self.child.job(model, augment, seed, steps=s.tune_steps, lr=s.tune_lr)
+        steps = yield from self.child.job(model, augment, seed, steps=s.tune_steps, lr=s.tune_lr)
         val_loss, ratio = self.losses(model)
-        return tuned_reward(val_loss, ratio - self.ratio_before, variety(policy), s.forgetting)
+        # A policy that curbs overfitting makes the child treat its own images more like new ones.
+        # One op on every image does so too, but a long run would learn those by heart in turn.
+        forgotten = (ratio - self.ratio_before) * variety(policy)
+        return tuned_reward(val_loss, steps.mean().item() + TINY, forgotten, s)
 
     def losses(self, model: nn.Module) -> tuple[float, float]:
         """The validation loss, and the loss on training images as a share of it."""
@@ -65,7 +70,7 @@ class FineTuneReward:
 def mean_loss(model: nn.Module, split: Split) -> float:
     """The loss on unaugmented images, with every class counting the same."""
     losses = F.cross_entropy(predict(model, split.images), split.labels, reduction="none")
-    return weighted_mean(losses, split.labels)[0] + 1e-6  # an easy dataset's loss rounds to zero
+    return weighted_mean(losses, split.labels)[0] + TINY
 
 
 def variety(policy: Policy) -> float:
@@ -73,10 +78,8 @@ def variety(policy: Policy) -> float:
     return 1 - max(policy.op_usage().values(), default=0)
 
 
-def tuned_reward(val_loss: float, forgotten: float, variety: float, forgetting: float) -> float:
-    """A low validation loss, and a hint at how well the policy would curb a long run's overfitting.
-
-    `forgotten` is how far the child has come to treat its training images like new ones. One op on
-    every image does that too, but a long run would learn those images by heart in their turn.
-    """
-    return -math.log(val_loss) + forgetting * forgotten * variety
+def tuned_reward(val_loss: float, train_loss: float, forgotten: float, settings: Settings) -> float:
+    """A low validation loss, and two hints at what a long run would do, which a few steps hide."""
+    # Augmented images far easier than new ones would be overfitted; far harder ones, underfitted.
+    mismatch = math.hypot(math.log(train_loss / val_loss), TOLERANCE) - TOLERANCE
+    return -math.log(val_loss) + settings.forgetting * forgotten - settings.hardness * mismatch
