@@ -13,6 +13,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -23,10 +25,11 @@ from torchvision.transforms.v2.functional import gaussian_blur
 
 from augkit import Augment, Guide, Method, Policy, Result, cli
 from augkit.autoaugment.controller import RandomSearch
-from augkit.autoaugment.steps import rescored_finalists, scorer, space_of
+from augkit.autoaugment.steps import rescored_finalists, scorer, search_policy, space_of
 from augkit.datasets import Split
 from augkit.patchmix.grid import mix_cells
 from augkit.patchmix.steps import unsearched_guide
+from augkit.patchmix.transform import MixPlan, follow_guide
 from augkit.preparing import prepare
 from augkit.results import versions
 from augkit.seeding import generator_for, seeded
@@ -64,6 +67,22 @@ def unsearched(trainer: Trainer, method: Method, seed: int) -> Figures:
     """The same control that the verdict of `augkit evolve` trains."""
     guide = unsearched_guide(trainer.data.class_names, trainer.settings)
     return tested(trainer, Method(mix=guide), seed)
+
+
+def fresh_masks(trainer: Trainer, method: Method, seed: int) -> Figures:
+    """The guide's class pairs under random masks, so that no mask gives its pair away."""
+
+    def pairs_only(guide: Guide, plan: MixPlan, *rest: Any) -> None:
+        follow_guide(guide, plan._replace(masks=plan.masks.copy()), *rest)
+
+    with patch("augkit.patchmix.transform.follow_guide", pairs_only):
+        return tested(trainer, method, seed)
+
+
+def searched(trainer: Trainer, method: Method, seed: int) -> Figures:
+    """A search of its own for each seed, so that the interval covers how searches differ."""
+    policy, _ = search_policy(replace(trainer, state=None).changed(seed=seed).for_child())
+    return tested(trainer, Method(policy), seed)
 
 
 def proxy(trainer: Trainer, method: Method, seed: int) -> Figures:
@@ -157,7 +176,7 @@ def robustness(trainer: Trainer, method: Method, seed: int) -> Figures:
     }
 
 
-VARIANTS = subset, random_values, random_policy, unsearched
+VARIANTS = subset, random_values, random_policy, unsearched, fresh_masks, searched
 EXPERIMENTS: dict[str, Callable[..., Figures]] = {
     run.__name__: run for run in (*VARIANTS, proxy, stopped_early, mask_leak, transfer, robustness)
 }

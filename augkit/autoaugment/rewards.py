@@ -81,5 +81,5 @@ def variety(policy: Policy) -> float:
 def tuned_reward(val_loss: float, train_loss: float, forgotten: float, settings: Settings) -> float:
     """A low validation loss, and two hints at what a long run would do, which a few steps hide."""
     # Augmented images far easier than new ones would be overfitted; far harder ones, underfitted.
-    mismatch = math.hypot(math.log(train_loss / val_loss), TOLERANCE) - TOLERANCE
+    mismatch = math.hypot(math.log(train_loss) - math.log(val_loss), TOLERANCE) - TOLERANCE
     return -math.log(val_loss) + settings.forgetting * forgotten - settings.hardness * mismatch
