@@ -1,6 +1,6 @@
 """The experiments behind the papers' claims that `augkit train` alone cannot run.
 
-    python benchmarks/experiments.py NAME EXPERIMENT[=ARGUMENT] DATA [options of augkit train]
+    python benchmarks/experiments.py NAME EXPERIMENT[=ARGUMENT...] DATA [options of augkit train]
 
 Each is a function of one seed, and the figures of all seeds become the record NAME.
 """
@@ -25,7 +25,7 @@ from torchvision.transforms.v2.functional import gaussian_blur
 
 from augkit import Augment, Guide, Method, Policy, Result, cli
 from augkit.autoaugment.controller import RandomSearch
-from augkit.autoaugment.steps import rescored_finalists, scorer, search_policy, space_of
+from augkit.autoaugment.steps import rescored_finalists, scorer, space_of
 from augkit.datasets import Split
 from augkit.patchmix.grid import mix_cells
 from augkit.patchmix.steps import unsearched_guide
@@ -79,10 +79,9 @@ def fresh_masks(trainer: Trainer, method: Method, seed: int) -> Figures:
         return tested(trainer, method, seed)
 
 
-def searched(trainer: Trainer, method: Method, seed: int) -> Figures:
-    """A search of its own for each seed, so that the interval covers how searches differ."""
-    policy, _ = search_policy(replace(trainer, state=None).changed(seed=seed).for_child())
-    return tested(trainer, Method(policy), seed)
+def searched(trainer: Trainer, method: Method, seed: int, *runs: str) -> Figures:
+    """Each seed takes another search's policy, so that the interval covers how searches differ."""
+    return tested(trainer, Method(Path(runs[seed], "policy.json")), seed)
 
 
 def proxy(trainer: Trainer, method: Method, seed: int) -> Figures:

@@ -33,7 +33,7 @@ from augkit.verdicts import format_interval
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "docs/results.md"]
 DATASETS = {"CIFAR-10": "cifar10", "SVHN": "svhn"}
-SHIFTS = {"inverted": "Invert", "darkened": "Brightness", "rotated": "Rotate"}
+SHIFTS = dict(inverted="Invert", darkened="Brightness", rotated="Rotate", solarized="Solarize")
 # What is trained, the paper's figure, the model and side that time it, and the images it sees.
 PAPER_SCALE = [
     ("Reduced CIFAR-10, WRN-28-10", "14.13 % error", "wrn-28-10 32", 200 * 4000),
@@ -115,14 +115,15 @@ def shifts() -> str:
 
 
 def proxy() -> str:
-    run = record("cpu-cifar10-proxy")
-    names = [key.removesuffix(" reward") for key in run if key.endswith(" reward")]
-    names.sort(key=lambda name: -run[f"{name} accuracy"][0])
-    rewards, trained = ([run[f"{x} {key}"][0] for x in names] for key in ("reward", "accuracy"))
-    rows = [["Validation accuracy, %", *(f"{100 * x:.1f}" for x in trained)]]
-    rows += [["The search's reward", *(f"{x:.3f}" for x in rewards)]]
-    rank = spearmanr(rewards, trained).statistic
-    return f"{markdown(['One seed', *names], rows)}\n\nTheir Spearman correlation is {rank:.2f}."
+    rows = []
+    for label, data in DATASETS.items():
+        trained = by_seed(f"cpu-{data}-proxy:val_accuracy")
+        scores = [by_seed(f"cpu-{data}-proxy:{key}") for key in ("reward", "loss alone")]
+        ranks = [f"{spearmanr(score, trained).statistic:.2f}" for score in scores]
+        spread = f"{100 * min(trained):.1f} to {100 * max(trained):.1f}"
+        rows.append([label, str(len(trained)), spread, *ranks])
+    header = ["Data", "Candidates", "Their validation accuracy, %", "Spearman: the reward"]
+    return markdown([*header, "Validation loss alone"], rows)
 
 
 def verdict_of(name: str) -> str:

@@ -9,6 +9,7 @@ import augkit
 from augkit import Policy, Settings
 from augkit.autoaugment.controller import Controller, RandomSearch, Space
 from augkit.autoaugment.ppo import PPO, clipped_objective
+from augkit.autoaugment.rewards import tuned_reward
 from augkit.autoaugment.steps import history_lines, scorer, space_of
 from augkit.preparing import prepare
 from augkit.searching import run_search
@@ -110,6 +111,25 @@ def test_rewards_prefer_the_op_that_validation_needs(arrays, device, reward):
     policies = [Policy([[(op, 0.8, 3)]]) for op in ("Invert", "Rotate", "Color")]
     invert, *others = scorer(child, Space())(policies, 0)
     assert invert > max(others)
+
+
+def test_the_reward_wants_a_low_loss_forgetting_and_a_fitting_hardness():
+    def reward(val_loss=0.5, train_loss=0.5, forgotten=0.0):
+        return tuned_reward(val_loss, train_loss, forgotten, Settings.of())
+
+    assert reward(0.4, 0.4) > reward() == pytest.approx(math.log(2))
+    assert reward(forgotten=0.05) > reward() > reward(train_loss=1.0) > reward(train_loss=0.125)
+    assert reward(train_loss=0.25) == pytest.approx(reward(train_loss=1.0))
+    assert reward(val_loss=math.inf) == -math.inf
+
+
+def test_one_op_on_every_image_earns_nothing_for_forgetting(data):
+    child = prepare(data, **SMOKE).for_child()
+    policies = [Policy([[("Equalize", p, 0)]]) for p in (1.0, 0.5)]
+    (always, half), (always_without, half_without) = (
+        scorer(child.changed(forgetting=weight), Space())(policies, 0) for weight in (2, 0)
+    )
+    assert always == always_without and half != half_without
 
 
 def test_ops_can_be_restricted_and_added(data, tmp_path):

@@ -3,7 +3,7 @@
 import math
 from copy import deepcopy
 
-from torch import Tensor, nn
+from torch import nn
 from torch.nn import functional as F
 
 from augkit.autoaugment.controller import Space
@@ -13,6 +13,7 @@ from augkit.datasets import Split
 from augkit.settings import Settings
 from augkit.training import Job, Trainer, predict
 from augkit.training.evaluation import weighted_mean
+from augkit.training.jobs import one_thread
 
 SEEN_IMAGES = 1000  # of the training set, to tell how well a child still knows them
 TOLERANCE = 0.3  # a smaller gap between the logs of two losses costs next to nothing
@@ -48,7 +49,8 @@ class FineTuneReward:
         self.seen = child.data.train.sample(SEEN_IMAGES, child.settings.split_seed)
         shared = child.model(child.settings.seed)
         child.train_once("child", shared, AutoAugment(uniform_policy(space), **child.base))
-        self.ratio_before = self.losses(shared)[1]
+        with one_thread():  # as in every job, so that the number of cores changes no digit
+            self.ratio_before = self.losses(shared)[1]
         self.shared = shared.cpu()
 
     def __call__(self, policy: Policy, seed: int) -> Job[float]:
