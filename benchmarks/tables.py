@@ -33,7 +33,12 @@ from augkit.verdicts import format_interval
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "docs/results.md"]
 DATASETS = {"CIFAR-10": "cifar10", "SVHN": "svhn"}
-SHIFTS = dict(inverted="Invert", darkened="Brightness", rotated="Rotate", solarized="Solarize")
+SHIFTS = {
+    "inverted": "Invert",
+    "darkened": "Brightness",
+    "rotated": "Rotate",
+    "solarized": "Solarize",
+}
 # What is trained, the paper's figure, the model and side that time it, and the images it sees.
 PAPER_SCALE = [
     ("Reduced CIFAR-10, WRN-28-10", "14.13 % error", "wrn-28-10 32", 200 * 4000),
