@@ -15,7 +15,7 @@ dependencies:
   - numba>=0.61
   - numpy>=2.0
   - papermill>=2.6
-  - pillow>=11.3
+  - pillow>=11.3,<13.1
   - platformdirs>=4
   - pydantic>=2.9
   - pytorch>=2.11
