@@ -5,6 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11,<3.14
+  - beautifulsoup4>=4.12
   - filelock>=3.13
   - ipykernel>=6.17
   - ipywidgets>=7.7
@@ -15,7 +16,8 @@ dependencies:
   - numba>=0.61
   - numpy>=2.0
   - papermill>=2.6
-  - pillow>=11.3,<13.1
+  - pillow>=11.3
+  - pillow-heif>=1.0
   - platformdirs>=4
   - pydantic>=2.9
   - pytorch>=2.11

@@ -1,5 +1,5 @@
 """`python -m augkit`, for where the `augkit` script is not on the path."""
 
-from augkit.cli import main
+from augkit._run.cli import main
 
 raise SystemExit(main())

@@ -1,17 +1,17 @@
-"""Ask, score, tell, save: the one loop behind PPO, the genetic algorithm and random search."""
+"""Ask, score, tell: the one loop behind PPO, the genetic algorithm and random search."""
 
-import json
 import math
-import zlib
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
 from typing import Any, NamedTuple, Protocol
 
 from tqdm.auto import tqdm
 
-from augkit.files import write_text
+from augkit.policy import Policy
 
-Line = dict[str, Any]  # one line of history.jsonl
+Line = dict[str, Any]  # one line of a search's history
+Score = Callable[[list, int], Iterable[float]]  # (candidates, the round's number) -> their scores
+Watch = Callable[[list[Line]], None]  # is shown the history after each round
 
 
 class Searcher(Protocol):
@@ -32,48 +32,59 @@ class Round(NamedTuple):
 
 def run_search(
     searcher: Searcher,
-    score: Callable[[list, int], Sequence[float]],
+    score: Score,
     sizes: Sequence[int],
     record: Callable[[Round], list[Line]],
-    out: Path | None = None,
-    watch: Callable[[list[Line]], None] | None = None,
+    watch: Watch | None = None,
 ) -> list[Line]:
-    """Run one round for each size, and return the lines that `record` made of them.
-
-    `score` gets the candidates and the round's number. Only scores are saved. A seeded searcher
-    that is told them again ends up where it was, so every searcher can resume, a user's own too.
-    """
-    saved = read_scores(out / "state" / "scores.jsonl") if out else []
+    """Run one round for each size, and return the lines that `record` made of them."""
     history: list[Line] = []
     for number, size in enumerate(tqdm(sizes, "search", unit="round", smoothing=0.1)):
         candidates = list(searcher.ask(size))
         if len(candidates) != size:
             raise ValueError(f"the controller, asked for {size} candidates, gave {len(candidates)}")
-        check = zlib.crc32(repr((candidates[0], candidates[-1])).encode())
-        if number < len(saved):
-            scores = replayed(saved[number], check)
-        else:
-            scores = [finite_or_last(s) for s in score(candidates, number)]
-            if out:
-                append(out / "state" / "scores.jsonl", [{"check": check, "scores": scores}])
+        scores = [finite_or_last(one) for one in score(candidates, number)]
         log = searcher.tell(candidates, failures_last(scores)) or {}
-        history += (lines := record(Round(number, candidates, scores, log)))
-        if out and number == max(len(saved) - 1, 0):
-            write_text(out / "history.jsonl", as_text(history))
-        elif out and number >= len(saved):
-            append(out / "history.jsonl", lines)
+        history += record(Round(number, candidates, scores, log))
         if watch:
             watch(history)
     return history
 
 
-def replayed(saved: Line, check: int) -> list[float]:
-    if saved["check"] != check:
-        raise ValueError(
-            "cannot resume: the controller proposed other candidates than it did before. "
-            "Pass a new controller with the same seed, or choose another folder"
-        )
-    return saved["scores"]
+def search_policies(
+    controller: Searcher, score: Score, candidates: int, round_size: int, watch: Watch | None = None
+) -> list[Line]:
+    """AutoAugment's search. Its history has a line for each policy that was scored."""
+
+    def record(scored: Round) -> list[Line]:
+        return [
+            {"round": scored.number, "reward": for_json(r), **scored.log, "policy": p.to_dict()}
+            for p, r in zip(scored.candidates, scored.scores, strict=True)
+        ]
+
+    sizes = [min(round_size, candidates - done) for done in range(0, candidates, round_size)]
+    return run_search(controller, score, sizes, record, watch)
+
+
+def rescored_finalists(history: list[Line], score: Score, count: int, rescores: int) -> list[Line]:
+    """The best of many noisy scores owes much to luck, so the finalists meet fresh seeds."""
+    first: dict[Policy, float] = {}
+    for line in sorted((x for x in history if x["reward"] is not None), key=lambda x: -x["reward"]):
+        if len(first) < count:
+            first.setdefault(Policy.from_dict(line["policy"]), line["reward"])
+    if not first:
+        raise ValueError("every candidate's reward was NaN; lower the child's learning rate")
+    turns = [list(map(finite_or_last, score(list(first), -1 - n))) for n in range(rescores)]
+    means = map(fmean, zip(*turns or [list(first.values())], strict=True))
+    return [
+        {"reward": first[policy], "rescored": for_json(mean), "policy": policy.to_dict()}
+        for policy, mean in sorted(zip(first, means, strict=True), key=lambda pair: -pair[1])
+    ]
+
+
+def join_best(finalists: list[Line], keep: int = 5) -> Policy:
+    """The paper's result: the sub-policies of the five best policies, end to end."""
+    return Policy.join(Policy.from_dict(line["policy"]) for line in finalists[:keep])
 
 
 def finite_or_last(score: float) -> float:
@@ -89,25 +100,3 @@ def failures_last(scores: list[float]) -> list[float]:
 
 def for_json(score: float) -> float | None:
     return score if math.isfinite(score) else None
-
-
-def as_text(lines: list[Line]) -> str:
-    return "".join(json.dumps(line) + "\n" for line in lines)
-
-
-def append(path: Path, lines: list[Line]) -> None:
-    with path.open("a", encoding="utf-8") as file:
-        file.write(as_text(lines))
-
-
-def read_scores(path: Path) -> list[Line]:
-    """The saved rounds, up to the first line that a kill or a full disk cut off."""
-    rounds: list[Line] = []
-    if path.exists():
-        for line in path.read_bytes().splitlines():
-            try:
-                rounds.append(json.loads(line))
-            except ValueError:
-                break
-        write_text(path, as_text(rounds))
-    return rounds

@@ -25,3 +25,14 @@ def seeded(*purpose: int | str) -> Iterator[None]:
     with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed_for(*purpose))
         yield
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """The number of threads changes floating-point sums, so repeatable work takes one."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -23,24 +23,25 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.transforms.v2.functional import gaussian_blur
 
-from augkit import Augment, Guide, Method, Policy, Result, cli
-from augkit.autoaugment.controller import RandomSearch
-from augkit.autoaugment.steps import rescored_finalists, scorer, space_of
-from augkit.datasets import Split
-from augkit.patchmix.grid import mix_cells
-from augkit.patchmix.steps import unsearched_guide
-from augkit.patchmix.transform import MixPlan, follow_guide
-from augkit.preparing import prepare
-from augkit.results import versions
-from augkit.seeding import generator_for, seeded
-from augkit.training import Trainer, accuracy, finish, predict
-from augkit.training.jobs import one_thread
+from augkit import Augment, Guide, Method, Policy
+from augkit._data import Split
+from augkit._run import cli
+from augkit._run.evolution import unsearched_guide
+from augkit._run.flip import settled
+from augkit._run.policy_search import scorer, space_of
+from augkit._run.preparing import prepare
+from augkit._run.results import versions
+from augkit._run.trainer import Trainer
+from augkit.controller import RandomSearch
+from augkit.evaluation import accuracy, predict
+from augkit.patchmix import MixPlan, follow_guide, mix_cells
+from augkit.seeding import generator_for, one_thread, seeded
 
 Figures = dict[str, float]
 
 
 def tested(trainer: Trainer, method: Method, seed: int) -> Figures:
-    model = finish(method.training(trainer, seed))
+    model = method.trained(trainer, seed)
     return {f"{s}_accuracy": accuracy(model, trainer.data.splits[s]) for s in ("val", "test")}
 
 
@@ -75,7 +76,7 @@ def fresh_masks(trainer: Trainer, method: Method, seed: int) -> Figures:
     def pairs_only(guide: Guide, plan: MixPlan, *rest: Any) -> None:
         follow_guide(guide, plan._replace(masks=plan.masks.copy()), *rest)
 
-    with patch("augkit.patchmix.transform.follow_guide", pairs_only):
+    with patch("augkit.patchmix.follow_guide", pairs_only):
         return tested(trainer, method, seed)
 
 
@@ -89,24 +90,13 @@ def proxy(trainer: Trainer, method: Method, seed: int) -> Figures:
     child = trainer.for_child()
     space = space_of(child.settings, child.fill)
     policies = RandomSearch(space, 2000 + seed).ask(1)
-    variants = {"reward": child, "loss alone": child.changed(forgetting=0, hardness=0)}
-    rewards = {name: scorer(one, space)(policies, 0)[0] for name, one in variants.items()}
-    return rewards | tested(trainer, Method(*policies), seed)
-
-
-def stopped_early(trainer: Trainer, method: Method, seed: int, run: str) -> Figures:
-    """The best re-scored reward, had the search in the folder `run` stopped sooner."""
-    history, child = Result(Path(run)).history, trainer.for_child()
-    score = scorer(replace(child, state=Path(run, "state")), space_of(child.settings, child.fill))
-    return {
-        f"best of {count}": rescored_finalists(history[:count], score, child)[0]["rescored"]
-        for count in (len(history) // 4, len(history) // 2)
-    }
+    (reward,) = scorer(child, space)(policies, 0)
+    return {"reward": reward} | tested(trainer, Method(*policies), seed)
 
 
 def mask_leak(trainer: Trainer, method: Method, seed: int, guide_file: str) -> Figures:
     """How often a model names a guide's pair when other classes' images wear that pair's mask."""
-    model, val = finish(method.training(trainer, seed)), trainer.data.val
+    model, val = method.trained(trainer, seed), trainer.data.val
     rng, named = np.random.default_rng(0), []
     for pair, mask in zip(*Guide.load(guide_file).arrays, strict=True):
         first, second = rng.choice(np.flatnonzero(~np.isin(val.labels, pair)), (2, 200))
@@ -141,13 +131,13 @@ def linear_probe(model: nn.Module, target: Trainer) -> float:
 
 def transfer(trainer: Trainer, method: Method, seed: int, other_data: str) -> Figures:
     """The trained model's features on another dataset: frozen, then fine-tuned for 8 epochs."""
-    model = finish(method.training(trainer, seed))
+    model = method.trained(trainer, seed)
     target = prepare(other_data, flip=True, epochs=8, lr=0.05, device=trainer.settings.device)
     probed = linear_probe(model, target)
     with seeded(seed, "new head"):
         head = nn.Linear(model.net[-1].in_features, target.data.num_classes)
     model.net[-1] = head.to(target.device)
-    finish(target.job(model, seed=seed))
+    target.fit(model, seed=seed)
     return {"probe": probed, "fine-tune": accuracy(model, target.data.test)}
 
 
@@ -163,7 +153,7 @@ def loss_slopes(model: nn.Module, split: Split, device: torch.device) -> Tensor:
 
 def robustness(trainer: Trainer, method: Method, seed: int) -> Figures:
     """Test accuracy on damaged images. Every model meets the same noise and the same boxes."""
-    model, test = finish(method.training(trainer, seed)), trainer.data.test
+    model, test = method.trained(trainer, seed), trainer.data.test
     slopes, generator = loss_slopes(model, test, trainer.device), generator_for("damage")
     noise = torch.randn(test.images.shape, generator=generator)
     damaged = {f"fgsm-{step}": test.images + step * slopes for step in (1, 2, 4)}
@@ -177,7 +167,7 @@ def robustness(trainer: Trainer, method: Method, seed: int) -> Figures:
 
 VARIANTS = subset, random_values, random_policy, unsearched, fresh_masks, searched
 EXPERIMENTS: dict[str, Callable[..., Figures]] = {
-    run.__name__: run for run in (*VARIANTS, proxy, stopped_early, mask_leak, transfer, robustness)
+    run.__name__: run for run in (*VARIANTS, proxy, mask_leak, transfer, robustness)
 }
 
 
@@ -186,7 +176,11 @@ def main(name: str, experiment: str, *arguments: str) -> None:
     options = vars(cli.build_parser().parse_args(["train", *arguments, "--out", f"runs/{name}"]))
     del options["command"], options["out"]
     method = Method(options.pop("policy", "none"), options.pop("mix", "none"))
-    trainer, start, (kind, *argument) = prepare(**options), time.monotonic(), experiment.split("=")
+    trainer, start, (kind, *argument) = (
+        settled(prepare(**options))[0],
+        time.monotonic(),
+        experiment.split("="),
+    )
     seeds = range(trainer.settings.seed, trainer.settings.seed + trainer.settings.seeds)
     with shared_models(reused := []), TemporaryDirectory() as state:  # seeds share one child
         run = partial(EXPERIMENTS[kind], replace(trainer, state=Path(state)), method)

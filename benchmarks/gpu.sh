@@ -5,16 +5,19 @@ set -euo pipefail
 record() { python benchmarks/record.py "$@"; }
 CIFAR=datasets/reduced-cifar10.npz
 
-checks() { python -m pytest -q tests/test_{ops,transform,training,patchmix,genetic,policy_search,commands}.py -k "cuda or streams"; }
+checks() { python -m pytest -q -m gpu; }  # training in float16 and bfloat16 among them
 
 speed() {
   python benchmarks/transforms.py --device cuda --npz $CIFAR
-  python benchmarks/training.py $CIFAR --device cuda
+  python benchmarks/training.py datasets --device cuda
   python benchmarks/patchmix.py datasets/reduced-cifar100.npz --device cuda
   python benchmarks/throughput.py cuda
 }
 
-search() { record gpu-cifar10-search search $CIFAR --preset gpu --verdict false; }
+search() {
+  record gpu-cifar10-quick-search search $CIFAR
+  record gpu-cifar10-search search $CIFAR --preset gpu
+}
 
 # Reduced CIFAR-10 takes PBA's learning rate and weight decay.
 wrn() {

@@ -22,9 +22,9 @@ from timing import watch_memory
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
-from augkit.datasets import load_dataset
-from augkit.datasets.pixels import cores
-from augkit.results import hardware
+from augkit._data import load_dataset
+from augkit._data.pixels import cores
+from augkit._run.devices import hardware
 
 CORES = cores()
 SIZE = 64

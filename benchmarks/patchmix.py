@@ -13,11 +13,11 @@ from timing import print_table, side_by_side, watch_memory
 from torchvision.transforms import v2
 
 from augkit import PatchMix, Settings
-from augkit.patchmix.fitness import PatchFitness
-from augkit.patchmix.steps import evolve_guide, train_f_t, unsearched_guide
-from augkit.preparing import prepare
-from augkit.results import hardware
-from augkit.training.jobs import one_thread
+from augkit._run.devices import hardware
+from augkit._run.evolution import breeder_of, fitness_of, train_f_t, unsearched_guide
+from augkit._run.preparing import prepare
+from augkit.genetic import evolve_guide
+from augkit.seeding import one_thread
 
 SHAPES = [(128, 3, 32, 32), (1280, 3, 32, 32), (128, 3, 224, 224), (128, 1, 28, 44), (1, 3, 32, 32)]
 
@@ -38,15 +38,16 @@ def mixing_row(shape: tuple[int, ...], dtype: torch.dtype, device: str) -> list[
 def genetic_row(data: object, device: str, **sizes: int) -> list[str]:
     trainer = prepare(data, device=device, flip=False, **{"population": 500} | sizes)
     child, names = trainer.for_child(all_images=True), trainer.data.class_names
-    fitness = PatchFitness(train_f_t(child), child.data.search_val, names, child.settings)
+    fitness = fitness_of(train_f_t(child), child.data.search_val, names, child.settings)
     last: list = []
 
-    def keeping_the_last(population: list) -> list[float]:
+    def keeping_the_last(population: list, generation: int) -> list[float]:
         last[:] = population
         return fitness(population)
 
     growth, start = watch_memory(), time.perf_counter()
-    evolve_guide(keeping_the_last, names, child.settings)
+    s = child.settings
+    evolve_guide(breeder_of(len(names), s), keeping_the_last, names, s.population, s.generations)
     ours, peak = time.perf_counter() - start, growth()
     # Afresh, every generation costs the same, so a part of one is timed, in the same large batches.
     genes = [gene for one in last for gene in one.items()]

@@ -10,22 +10,25 @@ import os
 import shlex
 import subprocess
 import sys
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from unittest.mock import patch
 
-from augkit import Method, Result, cli
-from augkit.course.claims import RECORDS
-from augkit.results import hardware
-from augkit.runs import load_state, save_state
-from augkit.signatures import digest_of
-from augkit.training import Job, Trainer, finish
+from torch import nn
 
-MODELS, TRAINING = Path("runs/models"), Method.training
+from augkit import Method, Result
+from augkit._run import cli
+from augkit._run.checkpoints import load_state, save_state
+from augkit._run.devices import hardware
+from augkit._run.trainer import Trainer
+from augkit._util.keys import code_key, key_of
+from augkit.course.claims import RECORDS
+
+MODELS, TRAINING = Path("runs/models"), Method.trained
 KEPT = ["data", "fingerprint", "images", "seeds", "flip", "versions", "wall_time", "candidates"]
+KEPT += ["steps", "race"]
 KEPT += ["val_accuracy", "test_accuracy"]
 
 
@@ -71,11 +74,10 @@ def figures_of(result: Result) -> dict:
 
 
 def model_path(method: Method, trainer: Trainer, seed: int) -> Path:
-    """Named by the weights after three steps, which any change of code or setting would move."""
-    begun = finish(TRAINING(method, trainer.changed(max_steps=3), seed)).state_dict().values()
-    tensors = [trainer.data.train.images, trainer.data.train.labels, *begun]
-    checks = [zlib.crc32(tensor.cpu().numpy().tobytes()) for tensor in tensors]
-    return MODELS / f"{digest_of([checks, trainer.steps, method.describe()])}.pt"
+    inputs = trainer.data.train.images, trainer.data.train.labels, trainer.settings.model
+    how = trainer.recipe, trainer.batch_size, trainer.steps, trainer.base, trainer.device.type
+    mixing = None if method.mix == "none" else trainer.settings
+    return MODELS / f"{key_of(code_key(), inputs, how, method.names(), mixing, seed)}.pt"
 
 
 @contextmanager
@@ -83,16 +85,16 @@ def shared_models(reused: list[str]) -> Iterator[None]:
     """A training is a function of its inputs, so rows that need the same model train it once."""
     MODELS.mkdir(parents=True, exist_ok=True)
 
-    def training(method: Method, trainer: Trainer, seed: int, name: str | None = None) -> Job:
+    def training(method: Method, trainer: Trainer, seed: int, name: str | None = None) -> nn.Module:
         if weights := load_state(path := model_path(method, trainer, seed)):
             (model := trainer.model()).load_state_dict(weights)
             reused.append(path.stem)
         else:
-            model = yield from TRAINING(method, trainer, seed, name)
+            model = TRAINING(method, trainer, seed, name)
             save_state(path, model.state_dict())
         return model
 
-    with patch.object(Method, "training", training):
+    with patch.object(Method, "trained", training):
         yield
 
 

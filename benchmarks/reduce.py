@@ -2,7 +2,8 @@
 
     python benchmarks/reduce.py FOLDER
 
-FOLDER holds any of cifar10.npz, svhn-part.npz and cifar100-part.npz, and gets the cuts beside them.
+FOLDER holds any of cifar10.npz, svhn-part.npz, cifar100-part.npz and signs.npz, and gets the cuts
+beside them.
 """
 
 import sys
@@ -27,7 +28,21 @@ SHIFTS = {
 }
 
 
+def in_good_light(signs: dict) -> dict:
+    """Train on the brightest two fifths of each class, and validate and test in every light."""
+    x, y = signs["x_train"][1::3], signs["y_train"][1::3]  # the middle of each sign's three frames
+    bright_first = np.argsort(-x.mean((1, 2, 3)), kind="stable")
+    by_class = [bright_first[y[bright_first] == label] for label in np.unique(y)]
+    kept = np.sort(np.concatenate([rows[: len(rows) * 2 // 5] for rows in by_class]))
+    cut = {"x_train": x[kept], "y_train": y[kept]}
+    for xy in "xy":
+        cut[f"{xy}_val"], cut[f"{xy}_test"] = np.array_split(signs[f"{xy}_test"], 2)
+    return signs | cut
+
+
 def main(folder: Path) -> None:
+    if (folder / "signs.npz").exists():
+        np.savez(folder / "bright-signs.npz", **in_good_light(dict(np.load(folder / "signs.npz"))))
     for name, (source, cuts) in CUTS.items():
         if (folder / f"{source}.npz").exists():
             whole = dict(np.load(folder / f"{source}.npz"))

@@ -11,15 +11,14 @@ from functools import partial
 from timing import print_table
 
 from augkit import Settings
-from augkit.autoaugment.controller import RandomSearch
-from augkit.autoaugment.ppo import PPO
-from augkit.autoaugment.steps import history_lines, round_sizes, scorer, space_of
-from augkit.preparing import prepare
-from augkit.results import hardware
-from augkit.searching import run_search
-from augkit.training import Trainer
-from augkit.training.cluster import connected
-from augkit.training.jobs import one_thread
+from augkit._run.cluster import connected
+from augkit._run.devices import hardware
+from augkit._run.policy_search import controller_of, scorer, space_of
+from augkit._run.preparing import prepare
+from augkit._run.trainer import Trainer
+from augkit.controller import RandomSearch
+from augkit.searching import search_policies
+from augkit.seeding import one_thread
 
 
 def scoring_seconds(child: Trainer, count: int = 8) -> float:
@@ -39,15 +38,16 @@ def ceiling(child: Trainer) -> float:
     space = space_of(Settings.of("paper"))
     with connected(child.settings):
         score = scorer(child, space, own=len)
-        search = partial(run_search, PPO(space, Settings.of("paper")), score, record=history_lines)
-        search(sizes=[100])
+        search = partial(search_policies, controller_of(space, Settings.of("paper")), score)
+        search(100, 100)
         start = time.perf_counter()
-        return len(search(sizes=[100] * 5)) / (time.perf_counter() - start)
+        return len(search(500, 100)) / (time.perf_counter() - start)
 
 
 def paper_hours(gpus: int, round_size: int, ceiling: float) -> str:
     """The paper's 15,000 children at its own 5,000 GPU hours. A round waits for its last child."""
-    turns = sum(math.ceil(size / gpus) for size in round_sizes(15_000, round_size))
+    sizes = [min(round_size, 15_000 - done) for done in range(0, 15_000, round_size)]
+    turns = sum(math.ceil(size / gpus) for size in sizes)
     return f"{turns * 5000 / 15_000 + 15_000 / ceiling / 3600:,.0f} hours"
 
 

@@ -28,10 +28,10 @@ from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 import augkit
+from augkit._run.devices import hardware
+from augkit._run.evolution import unsearched_guide
 from augkit.course.pipeline import notebooks
-from augkit.patchmix.steps import unsearched_guide
-from augkit.results import hardware
-from augkit.training.jobs import one_thread
+from augkit.seeding import one_thread
 
 Call = Callable[[], object]
 Case = tuple[Call, str, Call | None]  # ours, and the floor's name and call
@@ -204,7 +204,7 @@ def measure(name: str, size: int) -> tuple[float, float, str]:
 
 def row(name: str) -> list[str]:
     usual, context = CASES[name][0], get_context("forkserver")
-    context.set_forkserver_preload(["augkit.commands", "augkit.show.report", "torch._dynamo"])
+    context.set_forkserver_preload(["augkit._run.commands", "augkit.show.report", "torch._dynamo"])
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         small, large = pool.map(measure, [name] * 2, [usual, 10 * usual])
     time_ = f"{1e3 * small[0]:.3g} ms" if small[0] < 1 else f"{small[0]:.1f} s"

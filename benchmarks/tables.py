@@ -3,6 +3,7 @@
 python benchmarks/tables.py
 """
 
+import json
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,7 @@ import class_pairs
 from scipy.stats import spearmanr
 from timing import markdown
 
+from augkit._util.keys import digest
 from augkit.course.claims import (
     by_seed,
     cell_text,
@@ -27,7 +29,6 @@ from augkit.course.claims import (
 )
 from augkit.show.charts import intervals
 from augkit.show.style import Picture
-from augkit.signatures import digest_of
 from augkit.verdicts import format_interval
 
 ROOT = Path(__file__).parents[1]
@@ -206,6 +207,6 @@ def plots() -> dict[Path, tuple[Callable[[Any], Picture], Any]]:
 
 if __name__ == "__main__":
     for path, (draw, source) in plots().items():
-        draw(source).savefig(path, metadata={"Source": digest_of(source)})
+        draw(source).savefig(path, metadata={"Source": digest(json.dumps(source, sort_keys=True))})
     for page in PAGES:
         page.write_text(regenerated(page), "utf-8")

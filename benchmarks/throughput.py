@@ -11,8 +11,7 @@ import torch
 from record import write
 
 from augkit import Method
-from augkit.preparing import prepare
-from augkit.training import finish
+from augkit._run.preparing import prepare
 
 MODELS = [("wrn-40-2", 32), ("wrn-28-10", 32), ("wrn-28-10", 64), ("resnet50", 224)]
 
@@ -23,13 +22,17 @@ def images_per_second(model: str, side: int, device: str) -> float:
     images = np.random.default_rng(0).integers(256, size=(640, side, side, 3), dtype=np.uint8)
     how = {"model": model, "size": side, "batch_size": batch_size, "device": device, "flip": True}
     trainer = prepare((images, np.arange(640) % 10), preset="paper", **how)
-    job = trainer.job(trainer.model(), Method("cifar10").augment(trainer), steps=2 * steps)
-    for _ in range(steps if device == "cuda" else 1):
-        done = next(job)
-    torch.get_device_module(device).synchronize()
-    start = time.perf_counter()
-    finish(job)
-    return (2 * steps - done) * batch_size / (time.perf_counter() - start)
+    times = []
+
+    def watch(step: int) -> None:
+        if step in (steps, 2 * steps):  # the first half warms up
+            torch.get_device_module(device).synchronize()
+            times.append(time.perf_counter())
+
+    trainer.for_steps(2 * steps).fit(
+        trainer.model(), Method("cifar10").augment(trainer), watch=watch
+    )
+    return steps * batch_size / (times[1] - times[0])
 
 
 if __name__ == "__main__":

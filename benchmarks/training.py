@@ -1,33 +1,70 @@
-"""Training children, against a stock torchvision and DataLoader loop with the same policy.
+"""The `fast` nets against `small` and against a stock ResNet-18 loop, each on one core.
 
-python benchmarks/training.py [DATA] [--device cuda]
+    python benchmarks/training.py datasets [--parts fast float32 stock large signs] [--device cuda]
+
+Validation images choose every schedule and rate, and the test images are only reported. Every time
+is a ratio to the default training of `small`, which is timed in the same run.
 """
 
 import argparse
-import os
 import time
-from functools import partial
+from collections.abc import Callable, Iterator
+from itertools import product
+from statistics import fmean
 
 import torch
-from timing import print_table, side_by_side
+from timing import print_table
+from torch import nn
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset, RandomSampler
+from torchvision import models
 from torchvision import transforms as T
 
 from augkit import Method
-from augkit.preparing import prepare
-from augkit.results import hardware
-from augkit.training import Batches, Trainer
-from augkit.training.jobs import one_thread
+from augkit._data import Split
+from augkit._run.devices import hardware
+from augkit._run.preparing import prepare
+from augkit._run.trainer import Trainer
+from augkit.evaluation import accuracy
+from augkit.seeding import one_thread
+from augkit.verdicts import format_interval
+
+PARTS = ["fast", "float32", "stock", "large", "signs"]
+STOCK_BUDGET = 20  # times what `fast` needs for 75 %
+
+
+def timed(work: Callable[[], nn.Module], device: torch.device) -> tuple[nn.Module, float]:
+    """A CPU's own time leaves out what else the machine does."""
+    clock = time.process_time if device.type == "cpu" else time.perf_counter
+    start, model = clock(), work()
+    torch.get_device_module(device.type).synchronize()
+    return model, clock() - start
+
+
+def trained(trainer: Trainer, seed: int, policy: str = "none") -> tuple[nn.Module, float]:
+    return timed(lambda: Method(policy).trained(trainer, seed), trainer.device)
+
+
+def measured(trainer: Trainer, seeds: int = 5, policy: str = "none") -> tuple[list[float], float]:
+    trained(trainer.for_steps(3), 0, policy)  # the first call loads kernels
+    runs = [trained(trainer, seed, policy) for seed in range(seeds)]
+    return [accuracy(model, trainer.data.test) for model, _ in runs], fmean(s for _, s in runs)
+
+
+def shortest(trainer: Trainer, goal: float, epochs: list[int]) -> Trainer:
+    """The first schedule that passes the goal on validation images, with either crop."""
+    for count, crop in product(epochs, (1 / 32, 1 / 8)):
+        short = trainer.changed(epochs=count, crop=crop)
+        if accuracy(trained(short, 100)[0], trainer.data.val) >= goal + 0.005:
+            break
+    return short
 
 
 class Stock(Dataset):
-    def __init__(self, trainer: Trainer) -> None:
-        train = trainer.data.train
-        self.images, self.labels = [T.ToPILImage()(x) for x in train.images], train.labels
-        crop = T.RandomCrop(train.images.shape[2:], padding=4)
-        policy = T.AutoAugment(T.AutoAugmentPolicy.CIFAR10)
-        self.transform = T.Compose([crop, T.RandomHorizontalFlip(), policy, T.ToTensor()])
+    def __init__(self, split: Split) -> None:
+        self.images, self.labels = [T.ToPILImage()(x) for x in split.images], split.labels
+        crop = T.RandomCrop(split.images.shape[2:], padding=4)
+        self.transform = T.Compose([crop, T.RandomHorizontalFlip(), T.PILToTensor()])
 
     def __len__(self) -> int:
         return len(self.images)
@@ -36,65 +73,76 @@ class Stock(Dataset):
         return self.transform(self.images[index]), self.labels[index]
 
 
-def stock_loader(dataset: Stock, steps: int, workers: int) -> DataLoader:
-    sampler = RandomSampler(dataset, num_samples=128 * steps)
-    how = {"persistent_workers": workers > 0, "pin_memory": torch.cuda.is_available()}
-    return DataLoader(dataset, 128, sampler=sampler, num_workers=workers, **how)
-
-
-def stock_child(trainer: Trainer, loader: DataLoader) -> None:
-    net, device = trainer.model().net, trainer.device
-    optimizer = torch.optim.SGD(net.parameters(), 0.1, 0.9, weight_decay=2e-3, nesterov=True)
-    for images, labels in loader:
-        images, labels = (x.to(device, non_blocking=True) for x in (images, labels))
+def stock_resnet(trainer: Trainer, lr: float, steps: int) -> nn.Module:
+    """torchvision's ResNet-18 with the usual stem for 32 px, on a one-cycle schedule."""
+    net = models.resnet18(num_classes=trainer.data.num_classes)
+    net.conv1, net.maxpool = nn.Conv2d(3, 64, 3, padding=1, bias=False), nn.Identity()
+    model = Trainer(trainer.data, trainer.settings, lambda _: net).model()
+    optimizer = torch.optim.SGD(model.parameters(), lr, 0.9, weight_decay=5e-4, nesterov=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, lr, steps)
+    dataset = Stock(trainer.data.train)
+    for batch in DataLoader(dataset, 64, sampler=RandomSampler(dataset, num_samples=64 * steps)):
+        images, labels = (x.to(trainer.device) for x in batch)
         optimizer.zero_grad()
-        F.cross_entropy(net(images), labels).backward()
-        torch.nn.utils.clip_grad_norm_(net.parameters(), 5.0)
+        F.cross_entropy(model(images), labels).backward()
         optimizer.step()
+        schedule.step()
+    return model
 
 
-def our_children(trainer: Trainer, steps: int, count: int) -> None:
-    augment = Method("cifar10").augment(trainer)
-    trainer.run([trainer.job(trainer.model(n), augment, n, steps=steps) for n in range(count)])
+def stock_within(trainer: Trainer, seconds: float) -> tuple[str, list[float], float]:
+    """The rate is chosen in runs of a quarter of the time."""
+    torch.manual_seed(0)
+    stock_resnet(trainer, 0.01, 4)
+    steps = round(seconds * 20 / timed(lambda: stock_resnet(trainer, 0.01, 20), trainer.device)[1])
+    val = trainer.data.search_val
+    lr = max((0.01, 0.03, 0.1), key=lambda lr: accuracy(stock_resnet(trainer, lr, steps // 4), val))
+    model, taken = timed(lambda: stock_resnet(trainer, lr, steps), trainer.device)
+    name = f"Stock ResNet-18, rate {lr}, {64 * steps / len(trainer.data.train):.1f} epochs"
+    return name, [accuracy(model, trainer.data.test)], taken
 
 
-@one_thread()
-def augmenting_seconds(trainer: Trainer, steps: int) -> float:
-    batches = Batches(trainer.on_device, Method("cifar10").augment(trainer), steps)
-    start = time.perf_counter()
-    list(batches.starting_at(0))
-    return time.perf_counter() - start
+def cases(folder: str, parts: list[str], device: str) -> Iterator[tuple[str, list[float], float]]:
+    def schedule(trainer: Trainer) -> str:
+        return f"{trainer.settings.epochs} epochs, crop {32 * trainer.settings.crop:g} px"
+
+    fast = prepare(f"{folder}/reduced-cifar10.npz", flip=True, device=device)
+    yield "`small`", *measured(fast.changed(model="small"))
+    for part, precision in {"fast": "auto", "float32": "float32"}.items():
+        if part in parts:
+            trainer = fast.changed(precision=precision)
+            short = shortest(trainer, 0.682, [2, 3, 4, 5, 6, 8])
+            yield f"`fast`, {precision}, {schedule(short)}", *measured(short)
+            yield f"`fast`, {precision}", *measured(trainer)
+    if "stock" in parts:
+        short = shortest(fast, 0.75, [12, 16, 20, 28, 40])
+        yield f"`fast`, auto, {schedule(short)}", *(found := measured(short))
+        yield stock_within(fast, STOCK_BUDGET * found[1])
+    if "large" in parts:
+        large = fast.changed(model="fast-large")
+        yield "`fast-large`, the CIFAR-10 policy", *measured(large, 3, "cifar10")
+    if "signs" in parts:
+        signs = prepare(f"{folder}/bright-signs.npz", flip=False, device=device)
+        for model in ("small", "fast"):
+            yield f"Signs: `{model}`", *measured(signs.changed(model=model))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", nargs="?", default="fashion-sample")
-    parser.add_argument("--device", default="cpu")
-    options = parser.parse_args()
-    trainer = prepare(options.data, device=options.device, flip=True)
-    on_cpu, lanes, dataset = options.device == "cpu", trainer.lanes, Stock(trainer)
-    steps, our_steps = (40, 40) if on_cpu else (150, 1000)
-    runs, images = {}, {}
-    for workers in [0, 1, 2] if on_cpu else [os.cpu_count() or 1]:
-        name = f"stock, {workers} loader workers"
-        runs[name] = partial(stock_child, trainer, stock_loader(dataset, steps, workers))
-        if on_cpu and workers:  # leave the other core to the workers, or they fight over both
-            runs[name] = one_thread()(runs[name])
-        images[name] = 128 * steps
-    for count in (1, lanes):
-        name = f"augkit, {count} at once"
-        runs[name] = partial(our_children, trainer, our_steps, count)
-        images[name] = 128 * our_steps * count
-    seconds = side_by_side(runs, rounds=3, device=options.device)
-    speed = {name: images[name] / seconds[name] for name in runs}
-    best = max(value for name, value in speed.items() if name.startswith("stock"))
-    print(hardware(options.device))
-    rows = ([name, f"{value:,.0f}", f"{value / best:.1f}×"] for name, value in speed.items())
-    print_table(["Loop", "Images/s", "Against the best stock loop"], rows)
-    if on_cpu:
-        share = augmenting_seconds(trainer, steps) / seconds["augkit, 1 at once"]
-        print(f"\nShuffling and augmenting take {share:.1%} of a step.")
+def rows(found: Iterator[tuple[str, list[float], float]]) -> Iterator[list[str]]:
+    unit = 0.0
+    for name, accuracies, seconds in found:
+        unit = unit or seconds
+        shown = f"{format_interval(accuracies)} ({len(accuracies)})"
+        yield [name, shown, f"{seconds:.1f} s", f"{seconds / unit:.3g}"]
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", help="holds the files that benchmarks/reduce.py cuts")
+    parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
+    parser.add_argument("--device", default="cpu")
+    options = vars(parser.parse_args())
+    print(hardware(options["device"]))
+    with one_thread():
+        print_table(
+            ["Training", "Test accuracy, % (seeds)", "Time", "Ratio"], rows(cases(**options))
+        )

@@ -26,8 +26,8 @@ from torchvision.transforms import v2
 from torchvision.transforms.functional import pil_to_tensor
 
 from augkit import AutoAugment, Policy, RandAugment, TrivialAugment
-from augkit.autoaugment.policy import PUBLISHED
-from augkit.results import hardware
+from augkit._run.devices import hardware
+from augkit.policy import PUBLISHED
 
 BASE = {"crop": 0.125, "flip": True, "cutout": 0.5}
 COLUMNS = ["Policy", "augkit, µs/image", "Fastest peer", "Peer, µs/image", "Ratio"]
@@ -180,31 +180,23 @@ def on_cpu(pictures, clock):
     print_table(header, [[f"{float(seconds):.2f}" for seconds in times]])
 
 
-def gpu_rows(batch, device, compiled):
+def gpu_rows(batch, device):
     there = batch.to(device)
     policies = {name: AutoAugment(Policy.published(name)) for name in PUBLISHED}
     extras = {f"{name} + crop, flip, Cutout": augment for name, augment in with_base().items()}
     for name, augment in {**policies, **extras}.items():
-        if compiled:
-            augment.compile()
         ours, exact = (
             augment(images, generator=torch.Generator().manual_seed(0)) for images in (there, batch)
         )
-        torch.cuda.set_sync_debug_mode("error")  # any wait for the device now raises
-        augment(there)
-        torch.cuda.set_sync_debug_mode("default")
         seconds = side_by_side({name: partial(each, augment, [there] * 10)}, device=device)[name]
         rate = f"{10 * len(batch) / seconds / 1e6:.2f}"
         yield name, rate, f"{seconds * 100:.2f}", torch.equal(ours.cpu(), exact)
 
 
-def on_gpu(pictures, device, count, modes):
+def on_gpu(pictures, device, count):
     batch = stack(pictures(count, 32, 32))
-    for mode in modes:
-        start = time.perf_counter()
-        header = [f"{count:,} at 32 px, {mode}", "Million images/s", "ms/batch", "Equal to the CPU"]
-        print_table(header, gpu_rows(batch, device, compiled=mode == "compiled"))
-        print(f"\nThat took {time.perf_counter() - start:.0f} s, warm-up included.")
+    header = [f"{count:,} at 32 px", "Million images/s", "ms/batch", "Equal to the CPU"]
+    print_table(header, gpu_rows(batch, device))
 
 
 def main():
@@ -214,8 +206,6 @@ def main():
     parser.add_argument("--cpu-time", action="store_true", help="steadier on a busy machine")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--batch", type=int, default=8192, help="on a GPU")
-    modes = ["eager", "compiled"]
-    parser.add_argument("--modes", nargs="+", choices=modes, default=modes, help="on a GPU")
     args = parser.parse_args()
     torch.set_num_threads(1)
     torch.manual_seed(0)
@@ -225,7 +215,7 @@ def main():
     if args.device == "cpu":
         on_cpu(pictures, time.process_time if args.cpu_time else time.perf_counter)
     else:
-        on_gpu(pictures, args.device, args.batch, args.modes)
+        on_gpu(pictures, args.device, args.batch)
 
 
 if __name__ == "__main__":

@@ -4,10 +4,13 @@ import torch
 
 import augkit
 
-DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a real GPU")
 
 
-@pytest.fixture(params=DEVICES)
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)], scope="session")
 def device(request):
     return request.param
 

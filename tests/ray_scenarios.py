@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 import augkit
-from augkit.training.cluster import connected
+from augkit._run.cluster import connected
 
 SIZES = {"preset": "smoke", "device": "cpu", "verdict": True, "seeds": 2, "flip": True}
 RAY = [sys.executable, "-m", "ray.scripts.scripts"]

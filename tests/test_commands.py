@@ -3,7 +3,7 @@ import pickle
 import subprocess
 import sys
 from dataclasses import replace
-from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from torch import nn
 
 import augkit
-from augkit import Settings, commands, preparing
-from augkit.cli import main
-from augkit.settings import PRESETS
-from augkit.signatures import signature
-from augkit.training import accuracy, finish
+from augkit import Settings
+from augkit._run import commands, estimates, lanes, preparing
+from augkit._run.cli import main
+from augkit._run.presets import PRESETS
+from augkit.evaluation import accuracy
 
 SMOKE = {"preset": "smoke", "flip": False}
 
@@ -48,8 +48,10 @@ def test_every_policy_and_mix_changes_the_training(data, device):
     trainer = preparing.prepare(data, device=device, **SMOKE)
     methods = [augkit.Method(p) for p in ("none", "cifar10", "svhn", "imagenet", "trivial", "rand")]
     methods += [augkit.Method("rand", mix) for mix in ("mixup", "cutmix", "patchmix")]
-    models = trainer.run([method.training(trainer, seed=0) for method in methods])
-    assert len({next(model.parameters()).sum().item() for model in models}) == len(methods)
+    models = lanes.side_by_side(
+        trainer, augkit.Method.trained, [(one, trainer, 0) for one in methods]
+    )
+    assert len({model.net[-1].weight.sum().item() for model in models}) == len(methods)
 
 
 def test_the_saved_model_is_the_one_that_was_tested(data, tmp_path):
@@ -84,7 +86,7 @@ def test_the_verdict_uses_the_users_model(data, tmp_path):
 def test_a_pretrained_model_gets_its_own_size_and_recipe(data):
     trainer = preparing.prepare(data, model="timm/resnet18.a1_in1k", pretrained=True)
     assert trainer.data.train.images.shape[2:] == (224, 224)
-    assert trainer.settings.epochs < Settings.of().epochs
+    assert (trainer.steps, trainer.settings.optimizer) == (24, "adamw")
     with pytest.raises(ValueError, match="for timm names"):
         preparing.prepare(data, model=own_net, pretrained=True)
 
@@ -98,16 +100,17 @@ def test_what_a_worker_is_sent_holds_no_test_image(data):
 def test_fine_tuning_spares_pretrained_weights_and_resumes(data, tmp_path, monkeypatch):
     create = timm.create_model
     monkeypatch.setattr(timm, "create_model", lambda name, _, **rest: create(name, **rest))
-    monkeypatch.setattr("augkit.training.loop.CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("augkit._run.checkpoints.CHECKPOINT_SECONDS", 0)
     sizes = {"pretrained": True, "flip": True, "batch_size": 2, "max_steps": 3, "size": 16}
     trainer = replace(preparing.prepare(data, model="test_resnet", **sizes), state=tmp_path)
     before, (after, resumed) = trainer.model().state_dict(), (trainer.model(), trainer.model())
-    finish(trainer.job(after))
+    trainer.fit(after)
     moved = {key: (value - before[key]).abs().max() for key, value in after.state_dict().items()}
     assert moved["net.fc.weight"] > 30 * moved["net.conv1.0.weight"] > 0
     assert not any(change for key, change in moved.items() if "running" in key)
-    next(trainer.job(trainer.model(), name="cut"))
-    finish(trainer.job(resumed, name="cut"))
+    with pytest.raises(ZeroDivisionError):
+        trainer.fit(trainer.model(), name="cut", watch=lambda step: 1 / 0)
+    assert len(trainer.fit(resumed, name="cut")) == 2
     torch.testing.assert_close(resumed.state_dict(), after.state_dict(), rtol=0, atol=0)
 
 
@@ -137,17 +140,21 @@ def test_a_used_folder_is_refused_with_the_difference(data, arrays, tmp_path, mo
     before = files(tmp_path)
     other = arrays | {"x_train": np.roll(arrays["x_train"], 1, 2)}
     for cause, call in {
-        "lr was 0.1, now 0.3": lambda: augkit.train(data, tmp_path, lr=0.3, **SMOKE),
+        "lr was 0.2, now 0.3": lambda: augkit.train(data, tmp_path, lr=0.3, **SMOKE),
         "data was": lambda: augkit.train(other, tmp_path, **SMOKE),
         "policy was 'none'": lambda: augkit.train(data, tmp_path, policy="svhn", **SMOKE),
         "command was 'train'": lambda: augkit.search(data, tmp_path, **SMOKE),
     }.items():
         with pytest.raises(ValueError, match=cause):
             call()
-    monkeypatch.setattr(preparing, "code_hash", lambda: "edited")
+    monkeypatch.setattr(preparing, "code_key", lambda: "edited")
+    assert augkit.train(data, tmp_path, **SMOKE)["test_accuracy"] and files(tmp_path) == before
+    (tmp_path / "result.json").unlink()  # half a run of other code cannot be carried on
     with pytest.raises(ValueError, match="package code was"):
         augkit.train(data, tmp_path, **SMOKE)
-    assert files(tmp_path) == before
+    (tmp_path / "run.json").write_text("[]")
+    with pytest.raises(ValueError, match="does not describe a run"):
+        augkit.train(data, tmp_path, **SMOKE)
 
 
 def test_a_file_of_the_users_is_never_overwritten(data, tmp_path):
@@ -159,8 +166,10 @@ def test_a_file_of_the_users_is_never_overwritten(data, tmp_path):
 
 def test_subfolders_reuse_an_equal_run_and_never_a_changed_one(data, tmp_path, capsys):
     def run(sign):
+        weights = {"level": [sign]}
+
         def reward(policy):
-            return sign * policy.sub_policies[0][0].level
+            return weights["level"][0] * policy.sub_policies[0][0].level
 
         return augkit.search(data, tmp_path, reward=reward, subfolder=True, **SMOKE).out
 
@@ -170,13 +179,16 @@ def test_subfolders_reuse_an_equal_run_and_never_a_changed_one(data, tmp_path, c
 
 
 def test_minutes_become_a_stored_number_of_candidates(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(estimates, "time", SimpleNamespace(perf_counter=lambda: 0))
+    monkeypatch.setattr(commands, "time", SimpleNamespace(perf_counter=lambda: 0))
+
     def interrupt(history):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(commands, "search_seconds", lambda child: (10.0, 4.0))
+    monkeypatch.setattr(estimates, "search_seconds", lambda child: (10.0, 4.0))
     with pytest.raises(KeyboardInterrupt):
         augkit.search(data, tmp_path, minutes=1, watch=interrupt, **SMOKE)
-    monkeypatch.setattr(commands, "search_seconds", lambda child: (10.0, 1.0))
+    monkeypatch.setattr(estimates, "search_seconds", lambda child: (10.0, 1.0))
     assert len(augkit.search(data, tmp_path, minutes=1, **SMOKE).history) == 12
     with pytest.raises(ValueError, match="too few"):
         augkit.search(data, tmp_path / "short", minutes=0.1, **SMOKE)
@@ -192,6 +204,7 @@ def test_minutes_become_a_stored_number_of_candidates(data, tmp_path, monkeypatc
         (["--model", "resnot"], "nor a timm name"),
         (["--device", "cuda:99"], "is not here"),
         (["--pretrained"], "no pretrained weights"),
+        (["--child-size", "1"], "child_size='1'"),
     ],
 )
 def test_a_bad_option_gets_one_line(npz, tmp_path, capsys, options, cause):
@@ -206,6 +219,41 @@ def test_settings_read_text_as_meant_and_name_a_misspelling():
     assert read.population == 500 and all(Settings.of(name).preset == name for name in PRESETS)
     with pytest.raises(ValueError, match=r"'epoch'.*epochs"):
         Settings.of(epoch=3)
+
+
+def test_replacing_the_preset_or_the_model_brings_its_values():
+    assert Settings.of(seed=4).replace(preset="paper") == Settings.of("paper", seed=4)
+    assert Settings.of("paper", lr=0.3).replace(preset="quick") == Settings.of(lr=0.3)
+    small = Settings.of().replace(model="small")
+    assert (small.optimizer, small.lr, small.label_smoothing) == ("sgd", 0.1, 0)
+    large = Settings.of("paper", model="fast-large")
+    assert (large.optimizer, large.schedule(4000)) == ("muon", Settings.of("gpu").schedule(4000))
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize(
+    "given", [{}, {"model": "small"}, {"model": "resnet18", "pretrained": True}]
+)
+def test_passing_a_default_changes_nothing(preset, given):
+    usual = Settings.of(preset, **given)
+    for name, value in usual.model_dump().items():
+        assert (
+            Settings.of(preset, **given | {name: value}) == usual == usual.replace(**{name: value})
+        )
+
+
+def test_train_prints_balanced_accuracy_beside_the_plain_one(data, tmp_path):
+    def always_top(classes):
+        net = nn.Sequential(nn.Flatten(), nn.Linear(768, classes))
+        net[1].bias.data[0] = 100
+        return net
+
+    rare = replace(data, test=data.test[(data.test.labels == 0) | (torch.arange(60) < 3)])
+    words = str(augkit.train(rare, tmp_path, model=always_top, lr=0, **SMOKE)).splitlines()
+    assert words[1].split()[-2:] == ["test", "balanced"] and words[2].split()[-2:] == [
+        "90.9",
+        "33.3",
+    ]
 
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
@@ -230,7 +278,10 @@ def test_any_value_is_refused_by_name_or_survives_storing(name, value):
 @pytest.mark.parametrize(
     ("code", "absent"),
     [
-        ("from augkit.cli import main; main(['train', 'x', '--out', 'y', '--lr', 'z'])", "torch"),
+        (
+            "from augkit._run.cli import main; main(['train', 'x', '--out', 'y', '--lr', 'z'])",
+            "torch",
+        ),
         ("import augkit; augkit.AutoAugment, augkit.PatchMix", "matplotlib papermill ray timm"),
     ],
 )
@@ -238,26 +289,6 @@ def test_heavy_libraries_load_only_when_needed(code, absent):
     command = [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert "augkit" in loaded and not set(absent.split()) & set(loaded)
-
-
-def test_edited_code_and_other_values_get_another_signature():
-    def defined(width):
-        exec(
-            f"class Net:\n def __init__(self, op=None): self.op, self.w = op, {width}", names := {}
-        )
-        return names["Net"]
-
-    Net = defined(4)
-    owns = [
-        Net,
-        defined(64),
-        Net("Rotate"),
-        Net("Invert"),
-        partial(max, (1, 2)),
-        partial(max, (3,)),
-    ]
-    assert len(set(map(signature, owns))) == len(owns)
-    assert signature(defined(4)("Rotate")) == signature(Net("Rotate"))
 
 
 @pytest.mark.parametrize(
@@ -282,5 +313,5 @@ def test_the_final_models_settings_leave_the_child_alone(data):
 
 def test_a_failed_verdict_does_not_lose_the_search(data, tmp_path):
     with pytest.raises(ValueError, match="diverged"):
-        augkit.search(data, tmp_path, verdict=True, lr=1e6, weight_decay=1e6, **SMOKE)
+        augkit.search(data, tmp_path, verdict=True, lr=1e6, weight_decay=1e6, epochs=4, **SMOKE)
     assert len(augkit.Policy.load(tmp_path / "state/policy.json")) == 25

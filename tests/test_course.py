@@ -10,10 +10,10 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from refresh import COLAB_CELL
 
 import augkit
 from augkit.course import pipeline
-from augkit.course.refresh import COLAB_CELL
 
 NOTEBOOKS = pipeline.notebooks()
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)

@@ -6,12 +6,12 @@ from unittest.mock import Mock
 
 import pytest
 import torch
+from refresh import COLAB_CELL
 
 import augkit
-from augkit.autoaugment.ppo import clipped_objective
 from augkit.course import Lesson, check, source
 from augkit.course import lesson as lessons
-from augkit.course.refresh import COLAB_CELL
+from augkit.ppo import clipped_objective
 
 
 @pytest.fixture
@@ -43,7 +43,11 @@ def test_a_limit_caps_the_preset_and_yields_to_the_reader(begin):
     assert quick.quick_options(candidates=20)["candidates"] == 20
     assert quick.options(max_train=50)["max_train"] == 50
     assert smoke.options(candidates=20)["candidates"] == smoke.settings.candidates < 20
-    assert gpu.quick_options(candidates=20)["candidates"] == gpu.settings.candidates > 20
+    assert (
+        augkit.Settings.of(**gpu.quick_options(candidates=20)).candidates
+        == gpu.settings.candidates
+        > 20
+    )
     assert begin(candidates=999).options(candidates=20)["candidates"] == 999
 
 
@@ -63,10 +67,19 @@ def test_a_stage_is_reused_until_its_code_or_inputs_change(begin, capsys):
     assert run("", seed=5) == (25, False)
 
 
+def test_a_stage_tells_two_splits_of_one_shape_apart(begin, data):
+    def brightness(split):
+        return split.images.sum().item()
+
+    halves = data.search_val, data.verdict_val
+    assert [begin().stage(brightness, half) for half in halves] == list(map(brightness, halves))
+
+
 def test_an_earlier_result_is_used_only_if_it_finished_on_the_same_data(begin):
     search, later = begin("05"), begin("08")
     assert later.earlier("05").parent.name == "recorded" and "RECORDED" in later.borrowed["05"]
     search.finish()
+    begin("05")  # running only its first cells again loses nothing
     assert later.earlier("05") == search.folder and not later.borrowed
     assert begin("08", max_train=30).earlier("05").parent.name == "recorded"
 

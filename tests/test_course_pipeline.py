@@ -6,11 +6,11 @@ import sys
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
+from refresh import COLAB_CELL, for_reading
 
 import augkit
-from augkit.cli import main
+from augkit._run.cli import main
 from augkit.course import pipeline
-from augkit.course.refresh import COLAB_CELL, for_reading
 from augkit.course.report import WIDGET
 
 WORK = """\

@@ -8,7 +8,7 @@ import pytest
 import torch
 from PIL import Image
 
-from augkit.datasets import Dataset, Split, gallery, load_dataset, splitting
+from augkit._data import Dataset, Split, gallery, load_dataset, splitting
 
 
 def noise(n, *shape):
@@ -109,8 +109,9 @@ def test_a_torch_dataset_of_large_images_is_shrunk():
         ((X, Y - 1), "-1"),
         ((X, np.ones((60, 3))), "not one-hot"),
         ((X, Y * 0), "at least 2 classes"),
-        ((X, ["rare"] * 3 + ["a"] * 57), "'rare' is too small"),
-        ({"images": X}, "lack x_train and y_train"),
+        ((X[:6], Y[:6]), "too small to split"),
+        ({"images": X, "data": X, "labels": Y}, "could both be x_train"),
+        ({"images": X}, "lack y_train"),
         ({"x_train": X, "y_train": Y, "x_val": X}, "lack y_val"),
         ({"x_train": X, "y_train": Y, "x_val": X, "y_val": Y + 3}, "shares no class"),
         ({"x_train": X, "y_train": Y, "class_names": ["a", "b"]}, "label 2 has no name"),
@@ -160,7 +161,7 @@ def test_made_splits_are_stratified_and_seeded():
 
 def test_made_splits_stop_at_10000():
     rows = np.arange(70_000)
-    splits = splitting.complete(rows * 0, rows % 2, rows, "ab", 0)
+    splits, _ = splitting.complete(rows * 0, rows % 2, rows, [2, 1], 0)
     assert np.bincount(splits).tolist() == [50_000, 10_000, 10_000]
 
 
@@ -174,7 +175,7 @@ def test_copies_never_straddle():
 def test_a_copy_of_a_test_image_is_reported_and_not_put_in_val():
     data = load_dataset({"x_train": X, "y_train": Y, "x_test": X[:30], "y_test": Y[:30]})
     assert not pictures(data.val) & pictures(data.test)
-    assert "30 held-out images have a copy" in data.summary()
+    assert "30 test images have a copy" in data.summary()
 
 
 def test_one_validation_image_of_each_class_is_still_halved():
@@ -231,3 +232,39 @@ def test_the_fingerprint_sees_every_change():
         replace(data, class_names=list("abc")),
     ]
     assert len({each.fingerprint for each in [data, *changed]}) == 6
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "images labels",
+        "X y",
+        "X_train Y_train",
+        "train_images train_labels",
+        "trainX trainY",
+        "arr_0 arr_1",
+    ],
+)
+def test_the_usual_keys(keys):
+    data = load_dataset(dict(zip(keys.split(), (X, Y), strict=True)))
+    assert data.fingerprint == load_dataset((X, Y)).fingerprint and "arrays read" in data.notes[0]
+
+
+def test_a_class_too_small_to_split_is_trained_on_and_named():
+    data = load_dataset((X, ["rare"] * 3 + ["a", "b", "b"] * 19))
+    assert [(split.labels == 2).sum() for split in data.splits.values()] == [3, 0, 0]
+    assert any("too small" in note and "rare" in note for note in data.notes)
+
+
+@pytest.mark.parametrize(
+    ("other", "count"), [("test", 30), ("test", 4), ("train", 30), ("train", 4)]
+)
+def test_no_search_scores_on_an_image_of_another_split(other, count):
+    x, y = noise(150), np.arange(150) % 3
+    source = {"x_train": x[:90], "x_val": x[90:120].copy(), "x_test": x[120:]}
+    source |= {"y_train": y[:90], "y_val": y[90:120], "y_test": y[120:]}
+    source["x_val"][:count] = source[f"x_{other}"][:count]
+    data = load_dataset(source)
+    assert not pictures(data.val) & (pictures(data.test) | pictures(data.train))
+    assert len(data.test) == 30 and len(data.val) == (26 if count == 4 else 18)
+    assert f"{count} val images have a copy or a group in {other}" in data.summary()

@@ -9,7 +9,7 @@ import pytest
 import torch
 from PIL import Image
 
-from augkit.datasets import hub, load_dataset, pixels
+from augkit._data import hub, load_dataset, pixels
 
 
 @pytest.fixture(autouse=True)
@@ -79,8 +79,8 @@ def test_split_folders_with_a_class_missing(root, tmp_path):
     assert all(split.labels.tolist() == split.images[:, 0, 0, 0].tolist() for split in parts(data))
     assert "no val images of: cat" in data.summary()
     save(tmp_path / "all" / "extra" / "dog" / "1.png", "red")
-    with pytest.raises(ValueError, match=r"mixes split folders .*extra"):
-        load_dataset(tmp_path / "all")
+    beside = load_dataset(tmp_path / "all")
+    assert beside.fingerprint == data.fingerprint and "extra/dog/ (1 file)" in beside.summary()
 
 
 def test_train_can_be_a_class(root):
@@ -226,12 +226,20 @@ def test_a_table_gives_splits(root):
         ("path,label,label\n" + ROWS, "two columns named label"),
         ("path,label\n" + ROWS, "line 2: too many cells"),
         ("path,label,split\n" + ROWS, "line 2: .* not 'g0'"),
-        (TABLE + "cat/1.bmp,,\n", "line 42: the label is empty"),
+        (TABLE + ",cat,\n", "line 42: the path is empty"),
+        (TABLE.replace("cat/14.bmp,cat,g7", 'cat/14.bmp,cat,"blurry'), "line 16: a quote"),
+        (TABLE.replace("g7", '"blurry', 1).replace("g9", '5"', 1), "line 16: a quote"),
+        ("file,colour,animal\n" + ROWS, "colour, animal. Name it with label_column"),
+        (
+            TABLE.replace("cat/", "").replace("dog/", "").replace(",cat", ",a"),
+            "may be .* image_folder",
+        ),
         (TABLE + "cat/lost.bmp,cat\n", r"lost\.bmp \(line 42\)"),
-        (TABLE + "cat/1.bmp,é\n", "CSV UTF-8"),
+        (TABLE + "cat/only-dog.bmp,cat\n", "only-dog"),
     ],
 )
 def test_bad_tables(root, text, message):
+    save(root / "dog" / "only-dog.bmp", "red")
     with pytest.raises((ValueError, FileNotFoundError), match=message):
         load_table(root, text, "cp1252")
 
@@ -305,7 +313,7 @@ def test_hub_datasets(datasets, tmp_path, name, folder, image, labels, held_out)
     (tmp_path / folder / "README.md").write_text(card + "---\n")
     data = load_dataset(name)
     assert data.class_names == ["z", "a"]
-    given = data.test if held_out == "test" else data.val
+    given = data.test  # Tiny ImageNet is tested on its "valid"
     assert given.images[:, :, 0, 0].tolist() == [[i % 2, i, 1] for i in range(20)]
     assert torch.equal(data.train.labels, data.train.images[:, 0, 0, 0].long())
     assert sum(map(len, parts(data))) == 40 and "'extra'" in data.summary()

@@ -1,5 +1,6 @@
 """Every `python` block and `augkit` command in the docs runs, in order, at the smoke preset."""
 
+import json
 import re
 import runpy
 import shlex
@@ -11,9 +12,9 @@ import torch
 from PIL import Image
 
 import augkit
-from augkit.cli import build_parser, main
+from augkit._run.cli import build_parser, main
+from augkit._util.keys import digest
 from augkit.course.claims import Claim, claims, listed, record
-from augkit.signatures import digest_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -73,7 +74,9 @@ def test_the_tables_and_plots_agree_with_the_recorded_runs(script):
         assert tables["regenerated"](page) == page.read_text("utf-8"), "run benchmarks/tables.py"
     for path, (_, source) in tables["plots"]().items():
         with Image.open(path) as picture:
-            assert picture.info["Source"] == digest_of(source), "run benchmarks/tables.py"
+            assert picture.info["Source"] == digest(json.dumps(source, sort_keys=True)), (
+                "run benchmarks/tables.py"
+            )
 
 
 @pytest.mark.parametrize("claim", claims().values(), ids=claims())
@@ -94,12 +97,16 @@ def test_each_claim_has_its_records_and_their_commands(claim, script):
 
 def test_a_claim_needs_its_whole_interval_above_zero(monkeypatch):
     runs = {"base": [0.5, 0.6, 0.7], "steady": [0.51, 0.611, 0.712], "lucky": [0.5, 0.6, 0.9]}
+    sizes = {"test": 10**6}
+    monkeypatch.setattr("augkit.course.claims.record", lambda name: {"images": sizes})
     monkeypatch.setattr("augkit.course.claims.by_seed", lambda cell: runs.get(cell, []))
     verdicts = [
         Claim("", "", "", "", [["", ours, "base"]], margin).verdict
         for ours, margin in [("steady", 0), ("steady", 0.02), ("lucky", 0), ("absent", 0)]
     ]
     assert verdicts == ["reproduced", "not reproduced", "not reproduced", "not run at this scale"]
+    sizes["test"] = 1000  # too few images to show a gain of one point
+    assert Claim("", "", "", "", [["", "steady", "base"]]).verdict == "not reproduced"
 
 
 def test_the_api_page_names_all_that_is_public():

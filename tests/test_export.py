@@ -17,18 +17,32 @@ def picture(height, width):
 
 def outcomes(transform, image, draws):
     torch.manual_seed(0)
-    return {transform(image).tobytes() for _ in range(draws)}
+    drawn = {transform(image).tobytes() for _ in range(draws)}
+    return torch.tensor(list(map(list, drawn)))
 
 
-def assert_same_outcomes(policy, image, draws):
-    ours = AutoAugment(policy, crop=policy.crop, flip=policy.flip, cutout=policy.cutout)
-    assert outcomes(policy.to_torchvision(), image, draws) == outcomes(ours, image, draws)
+def assert_same_outcomes(policy, image, draws, levels=0):
+    theirs, ours = (
+        outcomes(x, image, draws) for x in (policy.to_torchvision(), AutoAugment(policy))
+    )
+    gaps = (ours[:, None] - theirs).abs().amax(2)
+    assert len(ours) == len(theirs) and max(gaps.amin(0).max(), gaps.amin(1).max()) <= levels
 
 
 @pytest.mark.parametrize("op", TORCHVISION_OPS)
 def test_each_op_exports_to_the_same_pixels(op):
+    rounded = op in ("AutoContrast", "Brightness", "Color", "Contrast", "Sharpness")  # Pillow 13.1
     for level in (3, 6, 9):
-        assert_same_outcomes(Policy([[(op, 0.7, level)]], fill=9), picture(20, 30), draws=30)
+        assert_same_outcomes(Policy([[(op, 0.7, level)]], fill=9), picture(20, 30), 30, rounded)
+
+
+def test_the_free_rivals_export_as_torchvisions_own_classes():
+    for policy, name in [(Policy.trivial(), "TrivialAugmentWide"), (Policy.rand(), "RandAugment")]:
+        stored = Policy.from_dict(policy.to_dict() | {"fill": 9})
+        (transform,) = stored.to_torchvision().transforms
+        assert (type(transform).__name__, transform.fill) == (name, 9)
+        with pytest.raises(ValueError, match="cannot read levels"):
+            Policy(policy.sub_policies[1:], policy.scale).to_snippet()
 
 
 def test_long_and_short_sub_policies_export():

@@ -16,13 +16,12 @@ import pytest
 import torch
 
 import augkit
-from augkit import cli, commands
-from augkit.runs import locked
-from augkit.training import loop
+from augkit._run import checkpoints, cli, commands
+from augkit._run.folders import locked
 
 KILLS = int(os.environ.get("AUGKIT_KILLS", 4))  # for each command; `make kills` asks for more
-SIZES = {"preset": "smoke", "device": "cpu", "verdict": True, "seeds": 2, "epochs": 4}
-SIZES |= {"child_epochs": 6, "candidates": 24, "generations": 20, "flip": True}
+SIZES = {"preset": "smoke", "device": "cpu", "verdict": True, "seeds": 2, "epochs": 2}
+SIZES |= {"child_epochs": 3, "candidates": 24, "generations": 20, "flip": True, "race": True}
 posix = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
 
@@ -35,7 +34,7 @@ def outcome(out):
 
 def run(command, npz, out):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-    loop.CHECKPOINT_SECONDS = 0.02
+    checkpoints.CHECKPOINT_SECONDS = 0.02
     commands.reported = lambda result, trainer: result
     options = [f"--{name.replace('_', '-')}={value}" for name, value in SIZES.items()]
     raise SystemExit(cli.main([command, npz, "--out", str(out), *options]))
@@ -44,7 +43,7 @@ def run(command, npz, out):
 def start(command, npz, out):
     """A new process, which is at work in `out` by the time this returns."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["augkit.commands", "torch._dynamo", "pytest"])
+    context.set_forkserver_preload(["augkit._run.commands", "torch._dynamo", "pytest"])
     before = {path: path.stat().st_mtime_ns for path in out.glob("**/*")}
     process = context.Process(target=run, args=(command, npz, out))
     process.start()
@@ -94,7 +93,7 @@ def unbroken(npz, tmp_path_factory):
     return outcome(augkit.search(npz, tmp_path_factory.mktemp("unbroken"), **SIZES).out)
 
 
-def test_finished_rounds_are_not_scored_again(data, tmp_path):
+def test_finished_rounds_are_not_scored_again(data, tmp_path, capsys):
     scored = []
 
     def reward(policy):
@@ -107,6 +106,7 @@ def test_finished_rounds_are_not_scored_again(data, tmp_path):
     assert len((tmp_path / "history.jsonl").read_text().splitlines()) == len(scored) == 8
     assert not (tmp_path / "policy.json").exists()
     assert len(augkit.search(data, tmp_path, **sizes).history) == len(scored) == 24
+    assert capsys.readouterr().out.count("Resuming") == 1
 
 
 def test_cut_off_files_are_made_again(npz, tmp_path, unbroken):

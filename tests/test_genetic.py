@@ -7,19 +7,33 @@ import torch
 
 import augkit
 from augkit import Settings
-from augkit.patchmix.fitness import PatchFitness
-from augkit.patchmix.genetic import GeneticAlgorithm, RandomGuides, cross_masks, invert, transpose
-from augkit.patchmix.steps import evolve_guide, guide_at, train_f_t, unsearched_guide
-from augkit.preparing import prepare
+from augkit._run.evolution import breeder_of, fitness_of, train_f_t, unsearched_guide
+from augkit._run.preparing import prepare
+from augkit.genetic import (
+    GeneticAlgorithm,
+    RandomGuides,
+    cross_masks,
+    evolve_guide,
+    guide_at,
+    invert,
+    transpose,
+)
 
 NAMES = list("abcdefghij")
 MASK = ((1, 1), (0, 1))
 
 
+def evolved_by(fitness, names, s):
+    breeder = breeder_of(len(names), s)
+    return evolve_guide(
+        breeder, lambda people, _: map(fitness, people), names, s.population, s.generations
+    )
+
+
 def test_crossover_and_mutations_by_hand():
     assert cross_masks(((1, 1), (1, 1)), ((0, 0), (0, 0))) == ((1, 0), (1, 0))
     assert transpose(MASK) == ((1, 0), (1, 1)) and invert(MASK) == ((0, 0), (1, 0))
-    ga, parent = GeneticAlgorithm(4, Settings.of(grid=2)), {(0, 1): MASK}
+    ga, parent = GeneticAlgorithm(4, grid=2), {(0, 1): MASK}
     assert ga.mutate(parent, "transpose") == {(0, 1): transpose(MASK)}
     assert ga.mutate(parent, "invert") == {(0, 1): invert(MASK)}
     assert len({ga.mutate(parent, "redraw")[0, 1] for _ in range(200)}) == 16
@@ -36,7 +50,7 @@ def test_crossover_and_mutations_by_hand():
 def test_as_many_active_pairs_as_classes_if_they_exist(classes, pairs):
     names = list(map(str, range(classes)))
     settings = Settings.of(population=6, generations=5, mutation=1)
-    guide, _ = evolve_guide(lambda people: [0.0] * len(people), names, settings)
+    guide, _ = evolved_by(lambda one: 0.0, names, settings)
     assert len(guide.pairs) == pairs and all(a < b for a, b in guide.pairs)
 
 
@@ -51,7 +65,7 @@ def test_the_ga_finds_planted_pairs_and_masks_and_random_sampling_does_not(seed)
     def evolved(breeder):
         sizes = {"active_pairs": 4, "population": 500, "generations": 250}
         settings = Settings.of(seed=seed, breeder=breeder, **sizes)
-        return evolve_guide(lambda people: list(map(cells_right, people)), NAMES, settings)
+        return evolved_by(cells_right, NAMES, settings)
 
     (guide, history), (sampled, _) = evolved("genetic"), evolved("random")
     print(cells_right(guide.pairs), cells_right(sampled.pairs))
@@ -61,7 +75,7 @@ def test_the_ga_finds_planted_pairs_and_masks_and_random_sampling_does_not(seed)
 
 
 def test_the_best_is_kept():
-    ga = GeneticAlgorithm(10, Settings.of(mutation=1))
+    ga = GeneticAlgorithm(10, mutation_chance=1)
     population = ga.ask(20)
     ga.tell(population, [-abs(n - 7) for n in range(20)])
     assert ga.ask(20)[0] == population[7]
@@ -71,8 +85,8 @@ def test_fitness_is_the_frozen_patch_error_and_each_gene_is_scored_once(data, de
     child = prepare(data, preset="smoke", child_epochs=20, flip=False, device=device).for_child()
     f_t, held_out = train_f_t(child), data.search_val
     weights = [w.clone() for w in f_t.state_dict().values()]
-    fitness = PatchFitness(f_t, held_out, data.class_names, child.settings)
-    population = RandomGuides(3, child.settings).ask(5)
+    fitness = fitness_of(f_t, held_out, data.class_names, child.settings)
+    population = RandomGuides(3).ask(5)
     scores = fitness(population)
 
     def afresh(pair, mask):
@@ -106,3 +120,10 @@ def test_what_cannot_work_is_refused_before_any_training(data, tmp_path):
     with pytest.raises(ValueError, match="class 'middle' has no held-out image"):
         augkit.evolve(replace(data, val=data.val[data.val.labels != 1]), out)
     assert not out.exists()
+
+
+def test_a_diverged_f_t_gives_no_guide(data, tmp_path):
+    wild = {"child_lr": 1e6, "child_weight_decay": 1e6, "child_epochs": 4, "flip": False}
+    with pytest.raises(ValueError, match="f_T diverged"):
+        augkit.evolve(data, tmp_path, preset="smoke", **wild)
+    assert not list(tmp_path.glob("guide.json")) + list(tmp_path.glob("report.html"))

@@ -50,10 +50,25 @@ def test_installed_from_a_git_url_the_course_runs_anywhere(tmp_path):
 def test_a_run_folder_of_format_1_opens_whole(command):
     result = augkit.Result(STORED / command)
     assert result["command"] == json.loads((result.out / "run.json").read_bytes())["command"]
-    assert augkit.Settings.of(**result["settings"]).preset == "smoke"
+    with pytest.warns(FutureWarning, match="hardness"):
+        assert augkit.Settings.of(**result["settings"]).preset == "smoke"
     assert ("Accuracy" if command == "train" else "Verdict") in str(result)
     if command == "search":
         tried = [augkit.Policy.from_dict(line["policy"]) for line in result.history]
         assert set(result.policy.sub_policies) <= set(augkit.Policy.join(tried).sub_policies)
     if command == "evolve":
         assert list(map(list, result.guide.pairs)) == result.history[-1]["pairs"]
+
+
+def test_the_call_that_made_a_released_run_still_finds_it(data, tmp_path):
+    shutil.copytree(STORED / "train", tmp_path, dirs_exist_ok=True)
+    stored = json.loads((tmp_path / "run.json").read_bytes())
+    (tmp_path / "run.json").write_text(
+        json.dumps(stored | {"data": data.fingerprint, "tune_lr": 0.008})
+    )
+    call = {"preset": "smoke", "flip": False, "seeds": 2, "verdict": True}
+    call |= {"candidates": 2, "finalists": 1, "keep": 1}
+    assert augkit.train(data, tmp_path, **call).summary == augkit.Result(STORED / "train").summary
+    for other, cause in [({"model": "fast"}, "model was 'small'"), ({"seeds": 1}, "seeds was 2")]:
+        with pytest.raises(ValueError, match=cause):
+            augkit.train(data, tmp_path, **call | other)

@@ -1,22 +1,25 @@
 """Every op, level and sign against Pillow and torchvision, on both sets of kernels."""
 
 import numpy as np
+import PIL
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from packaging.version import Version
 from PIL import Image, ImageEnhance, ImageOps
 from torchvision import transforms
 from torchvision.transforms.autoaugment import _apply_op
 from torchvision.transforms.functional import pil_to_tensor, to_pil_image
 
-from augkit import AutoAugment, Policy, RandAugment, TrivialAugment
-from augkit.ops import OPS, PAPER_OPS, TORCHVISION_OPS, apply_op, batched, cpu
-from augkit.ops.apply import apply_plan
-from augkit.ops.plan import Plan
-from augkit.ops.steps import FILL
+from augkit import Augment, AutoAugment, Policy, RandAugment, TrivialAugment
+from augkit._kernels import batched, cpu
+from augkit._kernels.apply import apply_plan
+from augkit._kernels.plan import Plan
+from augkit._kernels.steps import FILL, rows
+from augkit.ops import PAPER_OPS, TORCHVISION_OPS, apply_op, cutout
 
-DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+ROUNDED = ("AutoContrast", "Brightness", "Color", "Contrast", "SamplePairing", "Sharpness")
 SHAPES = [(3, 32, 32), (3, 37, 53), (1, 28, 28), (3, 9, 1), (1, 1, 7), (3, 2, 2), (3, 1, 1)]
 GREY = 77
 
@@ -44,17 +47,25 @@ def torchvision_magnitudes(space, op):
     return [value * sign for value in values for sign in (1, -1 if signed else 1)]
 
 
-def assert_rows_give(images, rows, references):
-    """Row i does to each image what references[i] does, on both sets of kernels."""
-    pils = [to_pil_image(image) for image in images]
+def assert_near_pillow(result, expected, op):
+    """From 13.1 on, Pillow rounds in the blends and AutoContrast, where it used to cut off."""
+    rounds = Version(PIL.__version__) >= Version("13.1") and op in ROUNDED
+    assert (result.int() - expected).abs().max() <= rounds
+
+
+def assert_rows_give(images, op, scale, references):
+    """The plain function does what references[i] does, and row i exactly that on both kernels."""
+    pils, size = [to_pil_image(image) for image in images], images.shape[2:]
     expected = torch.stack([pil_to_tensor(change(pil)) for change in references for pil in pils])
-    steps = rows[: len(references)].repeat(len(images), axis=0)[:, None].copy()
+    plain = torch.cat(
+        [apply_op(images, op, i // 2, 1 - i % 2 * 2, scale, GREY) for i in range(len(references))]
+    )
+    assert_near_pillow(plain, expected, op)
+    steps = rows(op, scale, *size)[: len(references)].repeat(len(images), axis=0)[:, None].copy()
     steps[..., FILL] = GREY
     batch = images.repeat(len(references), 1, 1, 1)
-    assert torch.equal(apply_plan(batch, Plan(steps)), expected)
-    for device in DEVICES:
-        there = batch.to(device)
-        assert torch.equal(batched.run(there, steps, there).cpu(), expected)
+    assert torch.equal(apply_plan(batch, Plan(steps)), plain)
+    assert torch.equal(batched.run(batch, steps, batch), plain)
 
 
 def assert_matches_torchvision(images, op, scale, space):
@@ -62,7 +73,7 @@ def assert_matches_torchvision(images, op, scale, space):
         lambda image, magnitude=magnitude: torchvision_op(image, op, magnitude)
         for magnitude in torchvision_magnitudes(space, op)
     ]
-    assert_rows_give(images, OPS[op].rows(scale, *images.shape[2:]), references)
+    assert_rows_give(images, op, scale, references)
 
 
 @pytest.mark.parametrize("op", TORCHVISION_OPS)
@@ -117,13 +128,13 @@ def test_google_scale_matches_pillow(op):
         for sign in (1, -1)
     ]
     for shape in SHAPES:
-        assert_rows_give(pictures(shape), OPS[op].rows("google", *shape[1:]), references)
+        assert_rows_give(pictures(shape), op, "google", references)
 
 
 def test_autocontrast_rounds_as_pillow_does_for_every_range():
     low, high = torch.triu_indices(256, 256)[:, ::7, None]
     images = torch.arange(256).clamp(low, high).byte().view(-1, 1, 16, 16)
-    assert_rows_give(images, OPS["AutoContrast"].rows("google", 16, 16), [ImageOps.autocontrast])
+    assert_rows_give(images, "AutoContrast", "google", [ImageOps.autocontrast])
 
 
 @pytest.mark.parametrize("op", ["ShearX", "ShearY", "Rotate"])
@@ -141,7 +152,8 @@ def test_sample_pairing_is_pillows_blend_with_the_other_image(scale, level):
     first, second = map(to_pil_image, images)
     expected = [Image.blend(first, second, weight), Image.blend(second, first, weight)]
     result = apply_op(images, "SamplePairing", level, scale=scale)
-    assert torch.equal(result, torch.stack([pil_to_tensor(image) for image in expected]))
+    assert_near_pillow(result, torch.stack(list(map(pil_to_tensor, expected))), "SamplePairing")
+    assert torch.equal(AutoAugment(Policy([[("SamplePairing", 1, level)]], scale))(images), result)
 
 
 @pytest.mark.parametrize("level", range(10))
@@ -153,6 +165,12 @@ def test_cutout_blanks_a_square_of_the_levels_side(scale, level):
     heights, widths = blank[:, 0].any(2).sum(1), blank[:, 0].any(1).sum(1)
     assert heights.max() == widths.max() == side
     assert torch.equal(blank.sum((1, 2, 3)), 3 * heights * widths)
+    small = white[:1, :1, :5, :6]
+    places = [cutout(small, side * 5 // 32, y, x, 0) for y in range(5) for x in range(6)]
+    augment = Augment(cutout=side * 5 // 32 / 5, fill=0, generator=seeded())
+    assert torch.equal(
+        augment(small.repeat(600, 1, 1, 1)).unique(dim=0), torch.cat(places).unique(dim=0)
+    )
 
 
 @pytest.mark.parametrize("op", PAPER_OPS)
@@ -169,7 +187,8 @@ def test_apply_op_takes_the_level_and_the_sign(op, sign):
     image = to_pil_image(pictures((3, 30, 40))[0])
     magnitude = transforms.AutoAugment()._augmentation_space(10, (30, 40))[op][0][4].item()
     result = apply_op(image, op.upper(), 4, sign, fill=GREY)
-    assert result.tobytes() == torchvision_op(image, op, sign * magnitude).tobytes()
+    expected = torchvision_op(image, op, sign * magnitude)
+    assert_near_pillow(pil_to_tensor(result), pil_to_tensor(expected), op)
 
 
 @pytest.mark.parametrize(
@@ -178,7 +197,7 @@ def test_apply_op_takes_the_level_and_the_sign(op, sign):
         (("Blur", 3), "unknown op 'Blur'"),
         (("Rotate", 10), "level"),
         (("Rotate", 3, 0), "sign"),
-        (("Rotate", 3, 1, "wide"), "scale"),
+        (("Rotate", 3, 1, "huge"), "scale"),
         (("Rotate", 3, 1, "google", 256), "fill"),
     ],
 )
@@ -190,7 +209,6 @@ def test_apply_op_names_a_bad_argument(arguments, cause):
 STEPS = st.tuples(st.sampled_from(PAPER_OPS), st.sampled_from([0.5, 1]), st.integers(0, 9))
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @settings(max_examples=100, derandomize=True, deadline=None, database=None)
 @given(
     subs=st.lists(st.lists(STEPS, min_size=1, max_size=4), min_size=1, max_size=4),
@@ -209,7 +227,6 @@ def test_both_kernel_sets_agree_on_any_plan(device, subs, scale, shape, crop, fl
     assert torch.equal(there.cpu(), pictures(shape))
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("count", [0, 3])
 def test_a_plan_with_nothing_to_do_gives_a_copy(device, count):
     images = pictures((3, 4, 4))[:count].to(device)
@@ -232,15 +249,15 @@ def test_threads_give_the_pixels_of_one_thread(monkeypatch):
 
 def test_trivial_augment_draws_uniformly_from_its_ops_and_levels():
     steps = TrivialAugment().draw(40_000, 32, 32, seeded()).steps[:, 0, :FILL]
-    rows = [OPS[op].rows("wide", 32, 32) * (op != "Invert") for op in TORCHVISION_OPS]
-    assert_same_shares(steps, np.concatenate(rows)[:, :FILL])
+    every = [rows(op, "wide", 32, 32) * (op != "Invert") for op in TORCHVISION_OPS]
+    assert_same_shares(steps, np.concatenate(every)[:, :FILL])
 
 
 def test_rand_augment_draws_two_independent_ops_at_level_nine():
     steps = RandAugment().draw(40_000, 32, 32, seeded()).steps[..., :FILL]
-    rows = [OPS[op].rows("rand", 32, 32)[18:20] * (op != "Invert") for op in TORCHVISION_OPS]
-    rows = np.concatenate(rows)[:, :FILL]
-    assert_same_shares(steps.reshape(len(steps), -1), [[*a, *b] for a in rows for b in rows])
+    every = [rows(op, "rand", 32, 32)[18:20] * (op != "Invert") for op in TORCHVISION_OPS]
+    every = np.concatenate(every)[:, :FILL]
+    assert_same_shares(steps.reshape(len(steps), -1), [[*a, *b] for a in every for b in every])
 
 
 def assert_same_shares(drawn, population):

@@ -9,10 +9,10 @@ import torch
 from PIL import Image
 
 import augkit
-from augkit import cli
-from augkit.patchmix.steps import unsearched_guide
-from augkit.preparing import prepare
-from augkit.training import batches
+from augkit import batches
+from augkit._run import cli
+from augkit._run.evolution import unsearched_guide
+from augkit._run.preparing import prepare
 
 SIZES = {"preset": "smoke", "device": "cpu", "flip": True}
 
@@ -70,7 +70,7 @@ def test_searches_find_the_same_in_a_streamed_folder(photos, tmp_path, command):
 
 
 def test_a_streamed_folder_is_never_in_memory_whole(photos, monkeypatch):
-    monkeypatch.setattr("augkit.datasets.dataset.BLOCK_BYTES", 2**19)
+    monkeypatch.setattr("augkit._data.dataset.BLOCK_BYTES", 2**19)
     tracemalloc.start()
     data = augkit.load_dataset(photos, size=256, stream=True)
     _, peak = tracemalloc.get_traced_memory()
@@ -112,7 +112,7 @@ def test_the_paper_preset_runs_on_the_papers_datasets(
         columns = {image: list(map(Image.fromarray, pixels)), label: [0, 1] * 6}
         return datasets.Dataset.from_dict(columns, kinds)
 
-    monkeypatch.setattr("augkit.datasets.hub.fetch", lambda _: {s: table() for s in splits})
+    monkeypatch.setattr("augkit._data.hub.fetch", lambda _: {s: table() for s in splits})
     assert sum(map(len, augkit.load_dataset(name).splits.values())) == total
     short = {"preset": "paper", "flip": False, "seeds": 1, "verdict": False, "max_held_out": 4}
     short |= {"max_steps": 1, "child_max_steps": 1, "batch_size": 2, "child_batch_size": 2}

@@ -16,9 +16,9 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from augkit import Guide, PatchMix
-from augkit.models import OUR_MODELS
-from augkit.patchmix import grid as grid_module
-from augkit.patchmix.losses import WithPatchHead, patchmix_loss
+from augkit.nets import NETS as OUR_MODELS
+from augkit.patch_head import WithPatchHead, patchmix_loss
+from augkit.patchmix import mix_cells
 
 LEFT = ((1, 1, 0, 0),) * 4
 GUIDE = Guide(4, list("abcdef"), {(3, 5): LEFT, (0, 1): LEFT})
@@ -53,9 +53,8 @@ def test_labels_are_the_true_pixel_shares(count, grid, height, width, dtype):
 def test_both_kernels_give_the_same_pixels(device):
     images = torch.rand(9, 3, 10, 7)
     plan = PatchMix(9, 3).draw(np.arange(9), np.arange(9))
-    cells = (grid_module.cell_of_pixel(3, side) for side in (10, 7))
-    batched = grid_module.mix_cells_torch(images.to(device), *plan, *cells)
-    assert torch.equal(batched.cpu(), grid_module.mix_cells(images, *plan))
+    batched = mix_cells(images.to(device, copy=True).requires_grad_(), *plan)
+    assert torch.equal(batched.cpu(), mix_cells(images, *plan))
     mixed, soft = PatchMix(9)(images.to(device).requires_grad_(), torch.arange(9, device=device))
     assert mixed.requires_grad and mixed.device.type == soft.device.type == device
 
@@ -78,6 +77,8 @@ def test_it_is_called_as_cutmix_is_and_follows_the_seed():
         lambda: mix(images, F.one_hot(labels).float()),
         lambda: v2.Compose([v2.Identity(), mix])(tv_tensors.Image(images), labels),
         lambda: list(mix({"image": images, "label": labels}).values()),
+        lambda: list(mix({"id": labels + 9, "x": images, "label": labels}).values())[1:],
+        lambda: mix(images, labels, labels + 9)[:2],
     ):
         torch.manual_seed(3)
         outputs.append(call())
@@ -125,6 +126,8 @@ IMAGES, LABELS = torch.zeros(4, 3, 8, 8), torch.arange(4)
         (lambda: PatchMix(4)(IMAGES.permute(0, 2, 3, 1), LABELS), "channels-last"),
         (lambda: PatchMix(4)(IMAGES.numpy(), LABELS), "ndarray"),
         (lambda: PatchMix(4)(IMAGES, LABELS, tv_tensors.Mask(IMAGES)), "misalign"),
+        (lambda: PatchMix(4)({"x": IMAGES, "y": LABELS, "depth": IMAGES[:, 0]}), "misalign"),
+        (lambda: PatchMix(4)({"x": IMAGES, "a": LABELS, "b": LABELS}), "holds the labels"),
     ],
 )
 def test_bad_input_names_its_cause(call, cause):
@@ -170,6 +173,7 @@ def test_a_damaged_guide_is_refused_or_usable(key, value):
 
 
 NETS = {
+    "fast": lambda: OUR_MODELS["fast"](3, 5),
     "small": lambda: OUR_MODELS["small"](3, 5),
     "wrn": lambda: OUR_MODELS["wrn-40-2"](3, 5),
     "resnet": lambda: timm.create_model("resnet10t", num_classes=5),
@@ -181,7 +185,8 @@ NETS = {
 
 
 @pytest.mark.parametrize(
-    ("net", "channels"), [("small", 64), ("wrn", 128), ("resnet", 256), ("vit", 64), ("swin", 384)]
+    ("net", "channels"),
+    [("fast", 128), ("small", 64), ("wrn", 128), ("resnet", 256), ("vit", 64), ("swin", 384)],
 )
 def test_the_patch_head_fits_any_model_and_l_t_is_the_papers(net, channels):
     images = torch.rand(4, 3, 64, 64)
@@ -193,7 +198,7 @@ def test_the_patch_head_fits_any_model_and_l_t_is_the_papers(net, channels):
     l_t = (F.cross_entropy(logits, soft) + l_p / 16) / 2
     assert torch.allclose(patchmix_loss(model, mixed, soft, patches), l_t)
     l_p.backward()
-    assert next(w for w in model.model.parameters() if w.ndim == 4).grad.any()
+    assert next(w for w in model.model.parameters() if w.ndim == 4 and w.requires_grad).grad.any()
 
 
 def mixed_shares(mix, samples):

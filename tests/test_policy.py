@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from augkit import Policy
-from augkit.autoaugment.policy import Step
+from augkit.policy import Step
 
 FIXTURE = Path(__file__).parent / "fixtures" / "policy-1.json"
 SUBS = [[("Rotate", 0.7, 2), ("Invert", 0.1, 0)], [("Cutout", 1, 9)]]
@@ -108,7 +108,7 @@ def test_tables():
         ('"level": 2', '"magnitude": 2', "'level' is missing"),
         ('"format": 1', '"format": 2', "format is 2"),
         ('"scale"', '"scael"', "'scale' is missing"),
-        ('"google"', '"wide"', "scale must be"),
+        ('"google"', '"huge"', "scale must be"),
         ("120", "300", "fill"),
         ("[32, 48]", "32", "size"),
         ("0.125", "4", "crop"),

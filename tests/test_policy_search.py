@@ -1,5 +1,6 @@
 import json
 import math
+from dataclasses import replace
 from statistics import fmean
 
 import pytest
@@ -7,12 +8,13 @@ import torch
 
 import augkit
 from augkit import Policy, Settings
-from augkit.autoaugment.controller import Controller, RandomSearch, Space
-from augkit.autoaugment.ppo import PPO, clipped_objective
-from augkit.autoaugment.rewards import tuned_reward
-from augkit.autoaugment.steps import history_lines, scorer, space_of
-from augkit.preparing import prepare
-from augkit.searching import run_search
+from augkit._run.policy_search import scorer, space_of
+from augkit._run.preparing import prepare
+from augkit.controller import Controller, RandomSearch, Space
+from augkit.ppo import PPO, clipped_objective
+from augkit.racing import race
+from augkit.rewards import calibrated_loss
+from augkit.searching import rescored_finalists, search_policies
 
 SMOKE = {"preset": "smoke", "flip": False}
 
@@ -50,10 +52,10 @@ def test_clipping_stops_gains_and_not_losses():
 @pytest.mark.parametrize("seed", [0, 1])
 def test_ppo_climbs_a_planted_reward_and_random_search_does_not(seed):
     def history(searcher):
-        return run_search(searcher, lambda ps, _: map(invert_share, ps), [8] * 40, history_lines)
+        return search_policies(searcher, lambda ps, _: map(invert_share, ps), 320, 8)
 
     learned, random = (
-        history(PPO(Space(), Settings.of(seed=seed, entropy_weight=0.01))),
+        history(PPO(Space(), seed, entropy_weight=0.01)),
         history(RandomSearch(Space())),
     )
     assert fmean(line["reward"] for line in learned[-16:]) > 0.7
@@ -99,37 +101,103 @@ def test_a_diverged_child_scores_nan(data, reward):
     child = prepare(data, reward=reward, **SMOKE).for_child()
     policies = RandomSearch(Space()).ask(1)
     assert math.isfinite(scorer(child, Space())(policies, 0)[0])
-    wild = child.changed(lr=1e6, weight_decay=1e6)
+    wild = child.changed(lr=1e6, weight_decay=1e6, epochs=4)
     assert math.isnan(scorer(wild, Space())(policies, 0)[0])
 
 
 @pytest.mark.parametrize("reward", ["scratch", "finetune"])
-def test_rewards_prefer_the_op_that_validation_needs(arrays, device, reward):
-    inverted = augkit.load_dataset(arrays | {"x_val": 255 - arrays["x_val"]})
-    sizes = {"child_epochs": 20, "tune_steps": 20, "child_batch_size": 32, "flip": False}
+def test_rewards_prefer_the_op_that_validation_needs(device, reward):
+    plain = augkit.load_dataset("fashion-sample", size=14, max_train=200, max_held_out=300)
+    inverted = replace(plain, val=replace(plain.val, images=255 - plain.val.images))
+    sizes = {"child_epochs": 8, "flip": False}
     child = prepare(inverted, reward=reward, device=device, **sizes).for_child()
     policies = [Policy([[(op, 0.8, 3)]]) for op in ("Invert", "Rotate", "Color")]
     invert, *others = scorer(child, Space())(policies, 0)
     assert invert > max(others)
 
 
-def test_the_reward_wants_a_low_loss_forgetting_and_a_fitting_hardness():
-    def reward(val_loss=0.5, train_loss=0.5, forgotten=0.0):
-        return tuned_reward(val_loss, train_loss, forgotten, Settings.of())
-
-    assert reward(0.4, 0.4) > reward() == pytest.approx(math.log(2))
-    assert reward(forgotten=0.05) > reward() > reward(train_loss=1.0) > reward(train_loss=0.125)
-    assert reward(train_loss=0.25) == pytest.approx(reward(train_loss=1.0))
-    assert reward(val_loss=math.inf) == -math.inf
-
-
-def test_one_op_on_every_image_earns_nothing_for_forgetting(data):
-    child = prepare(data, **SMOKE).for_child()
-    policies = [Policy([[("Equalize", p, 0)]]) for p in (1.0, 0.5)]
-    (always, half), (always_without, half_without) = (
-        scorer(child.changed(forgetting=weight), Space())(policies, 0) for weight in (2, 0)
+def test_the_reward_ignores_how_sure_a_child_is():
+    logits, labels = (
+        torch.randn(200, 3, generator=torch.Generator().manual_seed(0)),
+        torch.arange(200) % 3,
     )
-    assert always == always_without and half != half_without
+    logits += torch.eye(3)[labels]
+    assert calibrated_loss(logits / 4, labels) == pytest.approx(calibrated_loss(logits, labels))
+    assert calibrated_loss(logits + torch.eye(3)[labels], labels) < calibrated_loss(logits, labels)
+
+
+def test_policies_that_change_no_pixel_score_alike(data):
+    idle = [[("Rotate", 1, 0)], [("Invert", 0, 0)], [("Posterize", 0.5, 0)]]
+    policies = [Policy([sub]) for sub in [*idle, [("Rotate", 1, 9)]]]
+    *same, other = scorer(prepare(data, **SMOKE).for_child(), Space())(policies, 0)
+    assert len(set(same)) == 1 and other != same[0]
+
+
+def test_the_baseline_decays_once_for_each_round():
+    ppo = PPO(Space(), normalise_advantages=False)
+    ppo.advantages([0.0] * 100)
+    assert ppo.advantages([1.0] * 100).unique().tolist() == [1] and ppo.baseline == pytest.approx(
+        0.05
+    )
+
+
+def test_finalists_are_scored_again_for_each_history():
+    def score(policies, number):
+        return map(invert_share, policies)
+
+    history = search_policies(RandomSearch(Space()), score, 40, 8)
+    for count in (4, 40):
+        best = rescored_finalists(history[:count], score, 3, 2)[0]
+        assert best["rescored"] == max(line["reward"] for line in history[:count])
+
+
+def test_teams_race_apart_in_longer_and_longer_heats():
+    short, long = {"a": 3, "b": 2, "c": 1, "x": 9}, {"a": 4, "b": 5, "c": 9, "x": 0}
+
+    def accuracies(runners, share):
+        return {name: (short if share < 0.5 else long)[name] for name in runners}
+
+    teams, heats = race([dict.fromkeys("abc"), dict.fromkeys("x"), {}], accuracies)
+    assert list(map(list, teams)) == [["b"], ["x"], []]
+    assert [list(heat["accuracy"]) for heat in heats] == [["a", "b", "c"], ["a", "b"]]
+
+
+class Only:
+    def __init__(self, *steps):
+        self.policy = Policy([list(steps)])
+
+    def ask(self, count):
+        return [self.policy] * count
+
+    def tell(self, policies, rewards):
+        pass
+
+
+RACE = SMOKE | {"race": True, "verdict": True, "seeds": 2, "epochs": 8, "candidates": 4}
+
+
+def test_a_ruinous_policy_loses_the_race_and_is_not_what_is_saved(data, tmp_path):
+    ruin = Only(*[("Solarize", 1, 9), ("Brightness", 1, 9), ("TranslateY", 1, 9)] * 6)
+    result = augkit.search(data, tmp_path, controller=ruin, **RACE)
+    assert result["race"]["winner"] != "found policy" and "did not win" in str(result)
+    assert result.controller_policy.sub_policies == ruin.policy.sub_policies
+    assert ruin.policy.sub_policies[0] not in result.policy.sub_policies
+    assert len(result["race"]["heats"][0]["accuracy"]) >= 5 and result.policy.to_torchvision()
+    assert len(result.verdict["methods"]) == 3 and result.verdict["use"] != "found policy"
+
+
+def test_the_policy_that_validation_needs_wins_the_race(arrays, tmp_path):
+    labels = {f"y_{split}": arrays[f"y_{split}"] % 2 for split in ("train", "val", "test")}
+    images = {
+        f"x{key[1:]}": arrays[f"x{key[1:]}"] // 8 + 200 * y[:, None, None, None]
+        for key, y in labels.items()
+    }
+    swapped = images | labels | {"x_val": 255 - images["x_val"]}
+    result = augkit.search(
+        swapped, tmp_path, controller=Only(("Invert", 1, 0)), ops="Invert", **RACE
+    )
+    assert result["race"]["winner"] == "found policy"
+    assert result.policy.op_usage() == {"Invert": 1} and result.verdict["outcome"] != "worse"
 
 
 def test_ops_can_be_restricted_and_added(data, tmp_path):

@@ -10,11 +10,11 @@ import pytest
 import torch
 
 import augkit
-from augkit.autoaugment.controller import Controller, Space
+from augkit._util.tables import Table
+from augkit.controller import Controller, Space
 from augkit.ops import PAPER_OPS, apply_op
 from augkit.show import charts, views, widgets
 from augkit.show.images import image_rows, one_of_each, photos, pictures, tiles_html
-from augkit.tables import Table
 
 AWKWARD = ["<script>alert(1)</script>", r"$\oops{$ 5", 'a "b" & c']
 HISTORY = [

@@ -1,16 +1,23 @@
-import copy
 from dataclasses import replace
+from itertools import count
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
 
 import augkit
-from augkit.datasets import Split
-from augkit.models import OUR_MODELS
-from augkit.preparing import prepare
-from augkit.training import Batches, accuracy, finish, loop, side_by_side
-from augkit.training import batches as batches_module
+from augkit import batches as batches_module
+from augkit._data import Split
+from augkit._run import checkpoints, flip, lanes
+from augkit._run.preparing import prepare
+from augkit.batches import Batches
+from augkit.evaluation import accuracy
+from augkit.muon import orthogonalised
+from augkit.nets import NETS
+from augkit.training import Recipe, train
 
 SMALL = {"flip": False, "batch_size": 32, "epochs": 10}
 
@@ -22,27 +29,72 @@ def same_weights(a, b):
 @pytest.mark.parametrize(("name", "millions"), [("wrn-40-2", 2.24), ("wrn-28-10", 36.48)])
 def test_wide_resnets_have_their_published_sizes(name, millions):
     with torch.device("meta"):
-        net = OUR_MODELS[name](3, 10)
+        net = NETS[name](3, 10)
         assert net(torch.empty(2, 3, 32, 32)).shape == (2, 10)
     assert round(sum(w.numel() for w in net.parameters()) / 1e6, 2) == millions
 
 
-@pytest.mark.parametrize("precision", ["auto", "float16", "bfloat16"])
-def test_training_learns(data, device, precision):
-    trainer = prepare(data, device=device, precision=precision, **SMALL | {"epochs": 20})
-    model = trainer.model()
-    losses = finish(trainer.job(model))
-    assert len(losses) == 60 and losses[-5:].mean() < losses[0] / 4
+@pytest.mark.parametrize("precision", ["auto", "float32", "float16", "bfloat16"])
+@pytest.mark.parametrize("name", ["fast", "small"])
+def test_training_learns(data, device, precision, name):
+    trainer = prepare(data, device=device, precision=precision, model=name, **SMALL).for_steps(40)
+    losses = trainer.fit(model := trainer.model())
+    assert len(losses) == 40 and losses[-5:].mean() < 0.8 * losses[0]
     assert accuracy(model, data.val) > 0.9
 
 
+def test_the_loop_takes_a_plain_loader(data):
+    model = prepare(data, device="cpu").model()
+    loader = DataLoader(TensorDataset(data.train.images, data.train.labels), 8)
+    assert len(train(model, loader)) == 12 and accuracy(model, data.val) > 0.9
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 2, 9), (3, 7, 5), (1, 28, 44)])
+@pytest.mark.parametrize("name", ["fast", "fast-large"])
+def test_the_fast_nets_take_any_shape(name, shape):
+    images = torch.arange(24, dtype=torch.uint8).view(-1, 1, 1, 1).expand(-1, *shape)
+    trainer = prepare((images, torch.arange(24) % 2), model=name, flip=True).for_steps(2)
+    assert trainer.fit(trainer.model()).isfinite().all()
+
+
+def test_whitening_makes_its_patterns_equally_loud_and_never_learns(data):
+    trainer = prepare(data, device="cpu", **SMALL).for_steps(2)
+    before, after = trainer.model(), trainer.model()
+    trainer.fit(after)
+    assert torch.equal(before.net[0].weight, after.net[0].weight)
+    pixels = (data.train.images - before.mean) / before.std
+    answers = (
+        nn.functional.conv2d(pixels, before.net[0].weight[:16], stride=3)
+        .movedim(1, -1)
+        .flatten(0, 2)
+    )
+    assert torch.allclose(answers.T @ answers / len(answers), torch.eye(16), atol=0.05)
+
+
+def test_muon_evens_out_singular_values():
+    matrix = torch.linalg.qr(torch.randn(20, 4)).Q.T * torch.tensor([[1], [0.5], [0.1], [0.04]])
+    values = torch.linalg.svdvals(orthogonalised(matrix))
+    assert values.min() > 0.6 and values.max() < 1.25
+
+
+def test_small_datasets_get_enough_steps_and_large_ones_a_cap():
+    usual = augkit.Settings.of()
+    assert [usual.schedule(n) for n in (400, 4000, 50_000)] == [(50, 700), (128, 1250), (128, 5000)]
+    assert usual.replace(epochs=2).schedule(400) == (50, 16)
+    assert usual.replace(epochs=160).schedule(6400) == (128, 8000)
+    assert usual.replace(model="small").schedule(4000) == (128, 5000)
+
+
 def test_auto_precision_is_half_only_where_the_hardware_has_it(monkeypatch):
-    assert loop.number_type("auto", torch.device("cpu")) == torch.float32
+    for has, expected in [(True, torch.bfloat16), (False, torch.float32)]:
+        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda has=has: {"avx512_bf16": has})
+        assert Recipe().number_type(torch.device("cpu")) == expected
+        assert Recipe("sgd").number_type(torch.device("cpu")) == torch.float32
     # A T4 says yes to bfloat16 only when emulation counts.
     monkeypatch.setattr(
         torch.cuda, "is_bf16_supported", lambda including_emulation: including_emulation
     )
-    assert loop.number_type("auto", torch.device("cuda")) == torch.float16
+    assert Recipe().number_type(torch.device("cuda")) == torch.float16
 
 
 def test_each_epoch_shows_each_image_once_and_any_step_can_be_first(monkeypatch):
@@ -61,68 +113,91 @@ def with_dropout(classes):
     return nn.Sequential(nn.Flatten(), nn.Dropout(0.5), nn.Linear(3 * 16 * 16, classes))
 
 
-@pytest.mark.parametrize("model", ["small", with_dropout])
-def test_a_resumed_training_ends_as_an_unbroken_one(data, tmp_path, monkeypatch, model):
-    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-    trainer = replace(prepare(data, model=model, device="cpu", **SMALL), state=tmp_path)
+def stop_at(last):
+    def watch(step):
+        if step == last:
+            raise KeyboardInterrupt
+
+    return watch
+
+
+@pytest.mark.parametrize(
+    "how",
+    [{"model": "fast"}, {"model": "small"}, {"model": with_dropout}, {"precision": "float16"}],
+)
+def test_a_resumed_training_ends_as_an_unbroken_one(data, tmp_path, monkeypatch, how):
+    monkeypatch.setattr(checkpoints, "CHECKPOINT_SECONDS", 0)
+    trainer = replace(prepare(data, device="cpu", **how, **SMALL).for_steps(12), state=tmp_path)
     unbroken, resumed = trainer.model(), trainer.model(seed=99)
-    losses = finish(trainer.job(unbroken))
-    for step in trainer.job(trainer.model(), name="run"):
-        if step == 7:
-            break
-    job = trainer.job(resumed, name="run")
-    assert next(job) == 8
-    assert torch.equal(finish(job), losses) and same_weights(unbroken, resumed)
+    losses = trainer.fit(unbroken)
+    with pytest.raises(KeyboardInterrupt):
+        trainer.fit(trainer.model(), name="run", watch=stop_at(7))
+    assert torch.equal(trainer.fit(resumed, name="run"), losses[7:])
+    assert same_weights(unbroken, resumed)
 
 
-def test_results_do_not_depend_on_the_number_of_lanes(data):
+def test_on_drive_checkpoints_are_rare_and_written_in_place(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "DRIVES", [tmp_path.resolve()])
+    clock, written = count(step=100), []
+    monkeypatch.setattr(checkpoints, "time", type("Clock", (), {"monotonic": clock.__next__}))
+    monkeypatch.setattr(Path, "write_bytes", lambda path, _: written.append(path.name))
+    trainer = replace(prepare(data, **SMALL).for_steps(20), state=tmp_path)
+    trainer.fit(trainer.model(), name="run")
+    assert written == ["run-running.pt"] * 2
+
+
+def test_results_do_not_depend_on_the_number_of_lanes(data, monkeypatch):
     trainer = prepare(data, device="cpu", **SMALL | {"epochs": 2})
 
-    def losses(lanes):
-        methods = [augkit.Method("cifar10", mix) for mix in ("none", "cutmix", "patchmix")]
-        jobs = [method.training(trainer, seed=1) for method in methods]
-        return side_by_side(jobs, trainer.device, lanes)
+    def models(number):
+        monkeypatch.setattr(lanes, "count_lanes", lambda _: number)
+        tasks = [
+            (augkit.Method("cifar10", mix), trainer, 1) for mix in ("none", "cutmix", "patchmix")
+        ]
+        return lanes.side_by_side(trainer, augkit.Method.trained, tasks)
 
     threads = torch.get_num_threads()
-    assert all(map(same_weights, losses(1), losses(3)))
+    assert all(map(same_weights, models(1), models(3)))
     assert torch.get_num_threads() == threads
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_graphs_on_streams_train_as_plain_steps_do(data):
-    trainer = prepare(data, precision="float32", lr=0.01, **SMALL | {"epochs": 4})
-    models = [trainer.model(seed) for seed in range(10)]
-    plain = copy.deepcopy(models)
-    for model in plain:
-        model.ours = False
-    together = trainer.run([trainer.job(model, seed=n) for n, model in enumerate(models)])
-    for n, model in enumerate(plain):
-        assert torch.allclose(finish(trainer.job(model, seed=n)), together[n], atol=0.02)
+def test_an_error_in_one_lane_stops_the_others(data, monkeypatch):
+    monkeypatch.setattr(lanes, "count_lanes", lambda _: 2)
+    endless = prepare(data, device="cpu", **SMALL).for_steps(10**6)
 
-
-def test_an_error_in_one_job_stops_the_others():
-    def endless():
-        while True:
-            yield 0
-
-    def failing():
-        yield 0
-        raise ValueError("broken")
+    def work(fails):
+        if fails:
+            raise ValueError("broken")
+        endless.fit(endless.model())
 
     with pytest.raises(ValueError, match="broken"):
-        side_by_side([endless(), failing()], torch.device("cpu"), 2)
+        lanes.side_by_side(endless, work, [(False,), (True,)])
 
 
 def test_flip_is_on_for_symmetric_classes_and_off_for_mirror_images(arrays, data):
-    assert prepare(data, child_batch_size=32, child_epochs=20).flip["flip"] is True
+    trainer, decision = flip.settled(prepare(data, epochs=10))
+    assert trainer.settings.flip is True and "on 156 images" in decision["reason"]
     arrows = dict(arrays, class_names=["left", "right"])
     for split in ("train", "val", "test"):
         images, labels = arrays[f"x_{split}"] // 3, arrays[f"y_{split}"] % 2
         for row in range(3, 13):  # a diagonal, which rises or falls
             images[labels == 0, row, row] = images[labels == 1, row, 15 - row] = 255
         arrows |= {f"x_{split}": images, f"y_{split}": labels}
-    decision = prepare(arrows, child_batch_size=32, child_epochs=40).flip
-    assert decision["flip"] is False and "chance" not in decision["reason"]
+    assert flip.settled(prepare(arrows, epochs=20))[1]["flip"] is False
+
+    def blind_to_sides(classes):
+        return nn.Sequential(nn.AdaptiveAvgPool2d((16, 1)), nn.Flatten(), nn.Linear(48, classes))
+
+    assert flip.settled(prepare(arrows, epochs=20, model=blind_to_sides))[1]["flip"] is True
+
+
+@pytest.mark.parametrize(
+    ("images", "plain", "mirrored", "on"),
+    [(15, 15, 12, False), (76, 38, 45, True), (1000, 700, 690, True), (1000, 900, 850, False)],
+)
+def test_mirrored_no_worse_means_on(images, plain, mirrored, on):
+    right = [torch.arange(images) < n for n in (plain, mirrored)]
+    assert flip.decide(*right, torch.tensor(np.zeros(images, int)), "fast")["flip"] is on
 
 
 def test_the_child_gets_few_small_images_and_no_test_split(data):

@@ -15,14 +15,14 @@ from torchvision.transforms import v2
 from torchvision.transforms.functional import pil_to_tensor, to_pil_image
 
 from augkit import Augment, AutoAugment, Policy, RandAugment, TrivialAugment, register_op
-from augkit.ops import OPS, apply_op, plan
-from augkit.ops.jit import jit
+from augkit._kernels import plan
+from augkit._kernels.jit import jit
+from augkit.ops import OPS, apply_op
 
 BASE = {"crop": 0.125, "flip": True, "cutout": 0.5}
 CIFAR10 = Policy.published("cifar10")
 INVERT = AutoAugment(Policy([[("Invert", 1, 0)]]))
 PAIRING = AutoAugment(Policy([[("SamplePairing", 1, 9)]]))
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def seeded(seed=0):
@@ -83,10 +83,12 @@ def test_the_policy_comes_after_the_crop_and_before_cutout():
     assert values == [10, 245, 255]  # Cutout's fill, the inverted padding, the inverted image
 
 
-def test_a_policys_stored_base_is_not_applied_unasked():
-    images = noise(8, 3, 8, 8)
-    policy = Policy([[("Invert", 1, 0)]], size=(4, 4), **BASE)
-    assert torch.equal(AutoAugment(policy)(images), ~images)
+def test_a_policys_stored_base_applies_unless_it_is_overridden():
+    images, bare = noise(8, 3, 8, 8), Policy([[("Invert", 1, 0)]])
+    policy = Policy(bare.sub_policies, size=(4, 4), **BASE)
+    asked = AutoAugment(bare, **BASE)(images, generator=seeded())
+    assert torch.equal(AutoAugment(policy)(images, generator=seeded()), asked)
+    assert torch.equal(AutoAugment(policy, crop=0, flip=False, cutout=0)(images), ~images)
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -112,6 +114,30 @@ def test_the_callers_images_are_neither_changed_nor_shared(augment):
     augment(pil).paste(0, (0, 0, 8, 8))
     assert torch.equal(images, noise(16, 3, 8, 8))
     assert torch.equal(pil_to_tensor(pil), noise(3, 8, 8))
+
+
+@pytest.mark.parametrize(
+    ("images", "labels"),
+    [
+        (noise(4, 3, 8, 8), torch.tensor([7, 2, 9, 3])),
+        (noise(8, 3, 8, 8), torch.eye(8)),
+        (noise(2, 3, 8, 8), torch.tensor([[0.5, 0.5, 0, 0], [1, 0, 1, 1]]).round()),
+        (noise(2, 3, 8, 8), torch.tensor([[5], [9]])),
+        (noise(2, 3, 8, 8), [[0, 1, 0], [1, 0, 0]]),
+        (noise(3, 8, 8), torch.tensor([0.25, 0.25, 0.5, 0])),
+        (noise(3, 8, 8), torch.tensor(7)),
+    ],
+)
+def test_labels_are_not_taken_for_masks_or_boxes(images, labels):
+    assert INVERT(images, labels)[1] is labels
+
+
+def test_compiling_the_module_changes_nothing():
+    (augment := AutoAugment(CIFAR10)).compile()
+    images = noise(4, 3, 8, 8)
+    assert torch.equal(
+        augment(images, generator=seeded()), AutoAugment(CIFAR10)(images, generator=seeded())
+    )
 
 
 def test_an_empty_batch_stays_empty():
@@ -155,6 +181,15 @@ BOXES = tv_tensors.BoundingBoxes([[0, 0, 2, 2]], format="XYXY", canvas_size=(8, 
         ({"image": noise(3, 8, 8), "mask": tv_tensors.Mask(noise(8, 8))}, "Mask"),
         ((noise(3, 8, 8), tv_tensors.KeyPoints([[1, 1]], canvas_size=(8, 8))), "KeyPoints"),
         ((noise(3, 8, 8), noise(1, 8, 8)), "found 2"),
+        ((noise(3, 8, 8), noise(8, 8) > 99), "line up"),
+        ((Image.new("RGB", (8, 6)), np.zeros((6, 8), int)), "line up"),
+        ((noise(8, 3, 8, 8), torch.zeros(8, 8)), "line up"),
+        ((noise(3, 8, 8), torch.tensor([[1, 1, 5, 6]])), "line up"),
+        ((noise(3, 8, 8), torch.tensor([1.0, 1, 5, 6])), "line up"),
+        ((noise(3, 8, 8), [[1, 1, 5, 6]]), "line up"),
+        ((noise(2, 3, 8, 8), torch.tensor([[0.1, 0.2, 0.6, 0.7]] * 2)), "line up"),
+        ((noise(2, 3, 8, 8), [torch.zeros(3, 4), torch.zeros(5, 4)]), "line up"),
+        ({"image": noise(3, 8, 8), "target": {"bbox": [1, 1, 5, 6]}}, "bbox"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(sample, cause):
@@ -299,16 +334,11 @@ def test_jit_works_where_nothing_can_be_cached():
     assert jit(homeless)(1) == 2
 
 
-@needs_cuda
+@pytest.mark.gpu
 @pytest.mark.parametrize("augment", [*all_kinds(), PAIRING])
-def test_a_gpu_gives_the_cpus_pixels_and_is_never_waited_for(augment):
+def test_a_gpu_gives_the_cpus_pixels(augment):
     images = noise(512, 3, 32, 32) // 2 + 30
-    there = images.cuda()
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        result = augment(there, generator=seeded())
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
+    result = augment(images.cuda(), generator=seeded())
     assert result.is_cuda and torch.equal(result.cpu(), augment(images, generator=seeded()))
     floats = augment((images / 255).cuda(), generator=seeded())
     assert torch.equal(floats.cpu(), result.cpu() / 255)

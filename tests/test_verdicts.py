@@ -2,7 +2,8 @@ import pytest
 import torch
 from scipy import stats
 
-from augkit.verdicts import judge, mean_interval, paired_difference, recall_text, verdict_text
+from augkit._run.wording import recall_text, verdict_text
+from augkit.verdicts import judge, mean_interval, paired_difference
 
 LABELS = torch.arange(600) % 2
 
@@ -42,6 +43,7 @@ def test_equal_methods_are_rarely_told_apart(seed_noise, image_noise):
         (0.95, "better", "found"),
         (0.7, "worse", "trivial"),
         (0.79, "no clear difference", "trivial"),
+        (0.82, "no clear difference", "trivial"),
     ],
 )
 def test_the_verdict_says_which_to_use(found, outcome, use):

@@ -1,17 +1,19 @@
 """The papers' claims, judged from the recorded runs. `data/results/claims.toml` lists them."""
 
+import math
 import tomllib
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
+from statistics import fmean
 from typing import Any
 
-from augkit.autoaugment.policy import PUBLISHED, Policy
-from augkit.files import bundled, read_json
+from augkit._util.files import bundled, read_json
+from augkit._util.tables import Table
+from augkit.policy import PUBLISHED, Policy
 from augkit.show.charts import bars, intervals
 from augkit.show.style import ORANGE, Picture
-from augkit.tables import Table
-from augkit.verdicts import format_interval, mean_interval
+from augkit.verdicts import difference, format_difference, format_interval
 
 RECORDS = bundled("data") / "results"
 HOUSE_NUMBER_OPS = ("Invert", "ShearX", "ShearY", "Rotate")
@@ -64,6 +66,18 @@ def gains(ours: str, theirs: str) -> list[float]:
     return [a - b for a, b in zip(by_seed(ours), by_seed(theirs), strict=False)]
 
 
+def lead(ours: str, theirs: str) -> dict[str, Any]:
+    """A record keeps no single answers, so the error over images is that of two separate samples.
+
+    That is more than the true one, since two models mostly miss the same images.
+    """
+    if ours.endswith("ops"):  # a share of a policy, which no image enters
+        return difference(gains(ours, theirs), 0, 10**9)
+    images = record(ours.partition(":")[0])["images"]["test"]
+    spread = sum(p * (1 - p) for p in (fmean(by_seed(ours)), fmean(by_seed(theirs))))
+    return difference(gains(ours, theirs), math.sqrt(spread / images), images)
+
+
 def cell_text(cell: str) -> str:
     if values := by_seed(cell):
         return f"{format_interval(values)} ({len(values)})"
@@ -87,9 +101,9 @@ class Claim:
     command: str = ""  # for a claim that has no records to run again
 
     def holds(self, ours: str, theirs: str) -> bool:
-        """The gain is as large as claimed, and its 95 % interval lies above zero."""
-        mean, half = mean_interval(gains(ours, theirs))
-        return mean >= self.margin and half is not None and mean > half
+        """The gain is as large as claimed, and clear by the rule that verdicts use."""
+        found = lead(ours, theirs)
+        return found["outcome"] == "better" and found["difference"] >= self.margin
 
     @property
     def verdict(self) -> str:
@@ -100,9 +114,9 @@ class Claim:
 
     def evidence(self) -> Table:
         rows = [
-            [label, format_interval(gain, "+"), "yes" if self.holds(*cells) else "no"]
+            [label, format_difference(lead(*cells)), "yes" if self.holds(*cells) else "no"]
             for label, *cells in self.beats
-            if (gain := gains(*cells))
+            if gains(*cells)
         ]
         return Table(["Should be above zero", "Points", "Holds"], rows)
 

@@ -10,18 +10,19 @@ from typing import Any, TypeVar
 
 import torch
 
+from augkit._run.checkpoints import DRIVES, remembered
+from augkit._run.devices import hardware
+from augkit._run.flip import settled
+from augkit._run.preparing import prepare
+from augkit._run.results import versions
+from augkit._run.settings import Settings
+from augkit._run.trainer import Trainer
+from augkit._util.files import bundled, read_json, write_json
+from augkit._util.keys import code_key, key_of
 from augkit.course.parameters import Parameters
-from augkit.course.stages import describe
-from augkit.files import bundled, read_json, write_json
-from augkit.preparing import prepare
-from augkit.results import hardware, versions
-from augkit.runs import code_hash, remembered
-from augkit.settings import Settings
-from augkit.signatures import digest_of
-from augkit.training import Trainer
 
 T = TypeVar("T")
-DRIVE = Path("/content/drive")
+DRIVE = DRIVES[0]
 
 
 class Lesson:
@@ -33,7 +34,6 @@ class Lesson:
         self.out = on_drive(given.out) if given.drive else given.out.expanduser()
         self.folder, self.stages = self.out / number, self.out / "stages"
         self.folder.mkdir(parents=True, exist_ok=True)
-        (self.folder / "result.json").unlink(missing_ok=True)  # it marks a finished run
         self.unsettled = prepare(given.data, **given.settings)
         self.data, self.settings = self.unsettled.data, self.unsettled.settings
         self.device, self.hardware = self.unsettled.device, hardware(self.unsettled.device)
@@ -47,17 +47,19 @@ class Lesson:
     def flip(self) -> bool:
         """Settled once for all notebooks that share the data and settings."""
         state = self.stage_folder("flip", self.unsettled)
-        return replace(self.unsettled, state=state).flip["flip"]
+        return settled(replace(self.unsettled, state=state))[1]["flip"]
 
     def options(self, from_scratch: bool = False, **limits: int) -> dict[str, Any]:
-        """Every setting, for a command. A limit caps the preset's value, never an override.
+        """The settings, for a command. A limit caps the preset's value, never an override.
 
         `from_scratch` is for a small model, which `pretrained` and its recipe must not reach.
         """
-        plain = Settings.of(**self.asked | {"pretrained": False})
-        options = (plain if from_scratch else self.settings).model_dump() | {"flip": self.flip}
+        settings = (
+            Settings.of(**self.asked | {"pretrained": False}) if from_scratch else self.settings
+        )
         capped = limits.keys() - self.overrides.keys()
-        return options | {name: min(limits[name], options[name] or math.inf) for name in capped}
+        caps = {name: min(limits[name], getattr(settings, name) or math.inf) for name in capped}
+        return settings.overrides() | {"flip": self.flip} | caps
 
     def quick_options(self, **limits: int) -> dict[str, Any]:
         """As `options`, with limits that hold at the `quick` preset alone."""
@@ -69,7 +71,7 @@ class Lesson:
         return replace(child, state=self.stage_folder("child", child))
 
     def stage_folder(self, name: str, *inputs: Any) -> Path:
-        folder = self.stages / f"{name}-{digest_of([code_hash(), describe(inputs)])}"
+        folder = self.stages / f"{name}-{key_of(code_key(), inputs)}"
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
@@ -84,7 +86,7 @@ class Lesson:
         """The folder of an earlier notebook's run on this data, and else of the recorded one."""
         folder = self.out / number
         result = read_json(folder / "result.json") if (folder / "result.json").exists() else {}
-        if (result.get("fingerprint"), result.get("code")) == (self.data.fingerprint, code_hash()):
+        if result.get("fingerprint") == self.data.fingerprint:
             print(f"Using your run of notebook {number} ({origin(result)}).")
             self.borrowed.pop(number, None)
             return folder
@@ -114,7 +116,6 @@ class Lesson:
             **numbers,
             "data": self.data.name,
             "fingerprint": self.data.fingerprint,
-            "code": code_hash(),
             "settings": self.settings.model_dump(mode="json"),
             "versions": versions(),
             "device": self.hardware,

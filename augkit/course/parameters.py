@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Json, ValidationError
 
-from augkit.settings import Settings
+from augkit._run.settings import Settings
 
 COURSE_SETTINGS = {"ops": "all"}  # the paper's 16 ops, where `augkit search` takes 14
 

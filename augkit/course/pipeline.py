@@ -13,12 +13,12 @@ from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
+from augkit._run.folders import locked
+from augkit._run.preparing import prepare
+from augkit._run.settings import Settings
+from augkit._util.files import bundled, replacing, write_text
+from augkit._util.keys import code_key, key_of
 from augkit.course.report import write_course_report
-from augkit.files import PACKAGE, bundled, replacing, write_text
-from augkit.preparing import prepare
-from augkit.runs import locked
-from augkit.settings import Settings
-from augkit.signatures import digest_of
 
 
 class ThisPython(AsyncKernelManager):
@@ -53,11 +53,9 @@ def reproduce(
     parameters = {"preset": checked.preset, "data": str(data), "seed": checked.seed}
     parameters |= {"out": str(out), "overrides": overrides}
     loaded = prepare(data, **settings).data  # bad data is refused before any kernel starts
-    code = [path.read_text(encoding="utf-8") for path in sorted(PACKAGE.rglob("*.py"))]
-    inputs = digest_of([parameters | {"out": None}, loaded.fingerprint, code])
+    inputs = key_of(parameters | {"out": None}, loaded, code_key())
 
     with locked(out):
-        (out / "report.html").unlink(missing_ok=True)
         for notebook in wanted:
             run_once(notebook, out, parameters, inputs)
         done = [executed(out, path) for path in notebooks() if is_done(path, out, inputs)]
@@ -87,7 +85,7 @@ def stamp(notebook: Path, out: Path, inputs: str) -> str:
     files = [path for path in sorted(handed_on) if path.parent.name < number]
     files += out.glob(f"{number}/result.json")
     texts = [path.read_text(encoding="utf-8") for path in files]
-    return digest_of([inputs, [cell.source for cell in cells], texts])
+    return key_of(inputs, [cell.source for cell in cells], texts)
 
 
 def is_done(notebook: Path, out: Path, inputs: str) -> bool:

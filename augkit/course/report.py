@@ -9,7 +9,7 @@ from nbconvert import HTMLExporter
 from nbformat import NotebookNode
 from pygments.formatters import HtmlFormatter
 
-from augkit.files import read_json, write_text
+from augkit._util.files import read_json, write_text
 from augkit.show.report import render
 
 WIDGET = "application/vnd.jupyter.widget-view+json"

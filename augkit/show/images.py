@@ -12,7 +12,7 @@ from torch import Tensor
 from torchvision.transforms.functional import pil_to_tensor, to_pil_image
 from torchvision.utils import make_grid
 
-from augkit.datasets import Split, gallery
+from augkit._data import Split, gallery
 from augkit.show.style import Picture, encode, plain
 
 Tiles = Sequence[tuple[str, Tensor]]  # a caption and a uint8 C,H,W image each

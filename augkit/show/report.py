@@ -5,15 +5,16 @@ from typing import Any
 import jinja2
 import torch
 
-from augkit.autoaugment.transform import AutoAugment
-from augkit.datasets import Dataset
-from augkit.files import write_text
-from augkit.patchmix.transform import PatchMix
-from augkit.results import Result
+from augkit._data import Dataset
+from augkit._run import wording
+from augkit._run.results import Result
+from augkit._util.files import write_text
+from augkit.patchmix import PatchMix
+from augkit.policy import AutoAugment
 from augkit.show.charts import bars, generation_curves, search_curves
 from augkit.show.images import Tiles, labelled, one_of_each, tiles_html
 from augkit.show.views import guide_view
-from augkit.verdicts import format_interval
+from augkit.verdicts import format_difference, format_interval
 
 MOST_IMAGES, MOST_PAIRS, DRAWS = 8, 40, 3
 
@@ -27,7 +28,11 @@ def render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters |= {"interval": format_interval, "tiles": tiles_html}
+    pages.filters |= {
+        "interval": format_interval,
+        "difference": format_difference,
+        "tiles": tiles_html,
+    }
     return pages.get_template(template).render(**values)
 
 
@@ -40,7 +45,7 @@ def write_run_report(result: Result, data: Dataset) -> None:
     parts: dict[str, Any]
     if result["command"] == "search":
         policy = result.policy
-        augment = AutoAugment(policy, crop=policy.crop, flip=policy.flip, cutout=policy.cutout)
+        augment = AutoAugment(policy)
         draws = [augment(examples.images, generator=generator) for _ in range(DRAWS)]
         after = [list(zip(names, images, strict=True)) for images in draws]
         usage = {op: 100 * share for op, share in policy.op_usage().items()}
@@ -59,5 +64,7 @@ def write_run_report(result: Result, data: Dataset) -> None:
             "mixes": guide_view(guide, data, MOST_PAIRS),
             "curves": generation_curves(result.history),
         }
-    page = render("run.html", run=result.summary, before=before, after=after, **parts)
+    page = render(
+        "run.html", run=result.summary, wording=wording, before=before, after=after, **parts
+    )
     write_text(result.out / "report.html", page)

@@ -7,13 +7,14 @@ import torch
 from matplotlib.colors import ListedColormap
 from torch import Tensor
 
-from augkit.autoaugment.controller import STEPS, Controller, Space
-from augkit.autoaugment.ppo import clipped_objective
-from augkit.datasets import Dataset, Split
-from augkit.ops import OPS, apply_op
-from augkit.patchmix.grid import first_share, mix_cells
-from augkit.patchmix.guide import Guide, Mask
-from augkit.patchmix.steps import guide_at
+from augkit._data import Dataset, Split
+from augkit.controller import STEPS, Controller, Space
+from augkit.genetic import guide_at
+from augkit.guide import Guide, Mask
+from augkit.levels import WITHOUT_LEVEL, magnitudes
+from augkit.ops import apply_op
+from augkit.patchmix import first_share, mix_cells
+from augkit.ppo import clipped_objective
 from augkit.searching import Line
 from augkit.show.images import Tiles, mask_image, one_of_each, to_pil
 from augkit.show.style import BLUE, GREY, ORANGE, SKY, Picture, figure, plain
@@ -25,8 +26,8 @@ def op_view(batches: Sequence[Tensor], op: str, level: int, sign: int = 1) -> Ti
     """Each batch's images after one op, captioned with the magnitude that the level means."""
     tiles = []
     for images in batches:
-        magnitude = OPS[op].magnitudes("torchvision", *images.shape[2:])[level][sign < 0]
-        caption = f"{op} {magnitude + 0:.3g}" if OPS[op].has_level else op
+        magnitude = magnitudes(op, "torchvision", *images.shape[2:])[level][sign < 0]
+        caption = op if op in WITHOUT_LEVEL else f"{op} {magnitude + 0:.3g}"
         changed = apply_op(images, op, level, sign, generator=torch.Generator().manual_seed(2))
         tiles += [(caption, image) for image in changed]
     return tiles

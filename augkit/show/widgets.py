@@ -9,7 +9,7 @@ from typing import Any
 import ipywidgets as widgets
 from IPython.display import HTML, display
 
-from augkit.patchmix.guide import Mask
+from augkit.guide import Mask
 from augkit.show.images import Tiles, tiles_html
 from augkit.show.style import BLUE, Picture
 from augkit.show.views import Odds

@@ -1,0 +1,1 @@
+"""The fast path behind every transform: draw a plan on the host, then run it on the pixels."""

@@ -1,0 +1,1 @@
+"""What the commands need around the algorithms: settings, run folders, cores, Ray, reports."""

@@ -1,0 +1,102 @@
+"""The command line. It imports torch only once the options are known to be right."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import augkit
+from augkit._run.settings import Settings
+
+COMMANDS = {
+    "search": "search for an AutoAugment policy, and say whether it helped",
+    "evolve": "evolve a PatchMix guide, and say whether it helped",
+    "train": "train and test a model with a policy and a mix",
+    "reproduce": "run the course's notebooks, and write report.html",
+}
+DATA = "class folders, a CSV, a zip, an .npz, or a name such as fashion-sample or cifar10"
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> Any:
+        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+def add_settings(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("settings, with the quick preset's values")
+    for name, field in Settings.model_fields.items():
+        default = ",".join(field.default) if isinstance(field.default, tuple) else field.default
+        text = field.description if default is None else f"{field.description} [{default}]"
+        switch: dict[str, Any] = {"nargs": "?", "const": True} if field.annotation is bool else {}
+        group.add_argument(f"--{name.replace('_', '-')}", metavar="X", help=text, **switch)
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="augkit", description=augkit.__doc__)
+    parser.add_argument("--version", action="version", version=augkit.__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, text in COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=text,
+            description=text,
+            usage=f"augkit {name} {'[--data DATA]' if name == 'reproduce' else 'DATA'} --out DIR",
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        command.prog = f"augkit {name}"
+        command.add_argument("--data" if name == "reproduce" else "data", metavar="DATA", help=DATA)
+        command.add_argument("--out", required=True, metavar="DIR", help="the folder for this run")
+        if name == "train":
+            command.add_argument(
+                "--policy", help="none, cifar10, svhn, imagenet, trivial, rand or a policy.json"
+            )
+            command.add_argument("--mix", help="none, mixup, cutmix, patchmix or a guide.json")
+        if name == "reproduce":
+            command.add_argument("--only", nargs="+", metavar="NN", help="notebooks, by number")
+        add_settings(command)
+    course = commands.add_parser("course", help="copy the notebooks into a folder for JupyterLab")
+    course.add_argument("out", metavar="DIR")
+    return parser
+
+
+def shorten(text: str, most: int = 60) -> str:
+    lines = text.splitlines()
+    return "\n".join(lines[:most] + [f"… and {len(lines) - most} more"] * (len(lines) > most))
+
+
+def run(command: str, options: dict[str, Any]) -> None:
+    Settings.of(**{name: value for name, value in options.items() if name in Settings.model_fields})
+    if command == "course":
+        print(augkit.copy_course(**options))
+    elif command == "reproduce":
+        print(f"The report is {augkit.reproduce(**options)}")
+    else:
+        result = getattr(augkit, command)(**options)
+        if command != "train":
+            found = result.policy if command == "search" else result.guide
+            print(shorten(str(found)))
+        print(result)
+        if result.verdict:
+            from augkit._run.wording import recall_text
+
+            print(recall_text(result.verdict))
+        print(f"The files are in {result.out}")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(build_parser().parse_args(arguments))
+    if hasattr(sys.stdout, "reconfigure"):  # a class name must not crash a narrow Windows console
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        run(options.pop("command"), options)
+    except KeyboardInterrupt:
+        print(
+            "\naugkit: stopped. Finished work is saved, and the same command resumes.",
+            file=sys.stderr,
+        )
+        return 130
+    except (ValueError, OSError, ImportError, MemoryError) as error:
+        print(f"augkit: {error}", file=sys.stderr)
+        return 1
+    return 0

@@ -1,0 +1,211 @@
+"""`search`, `evolve`, `train` and `compare`.
+
+Each takes data as `load_dataset` does, a folder, and any setting by name. Called again, it carries
+on where it stopped. With `subfolder=True` it works in a folder under `out` that is named by a hash
+of its inputs, so a changed run gets a new folder and an equal one is reused.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from augkit._run import estimates, journal
+from augkit._run.checkpoints import save_state
+from augkit._run.choosing import choose
+from augkit._run.evolution import breeder_of, check_fit, fitness_of, train_f_t, unsearched_guide
+from augkit._run.experiments import Method, answers, run_trials
+from augkit._run.policy_search import as_judged, find_finalists, space_of
+from augkit._run.preparing import carry_out, prepare
+from augkit._run.results import Result
+from augkit._run.trainer import Trainer
+from augkit.fitness import examples_by_class
+from augkit.genetic import Individual, evolve_guide
+from augkit.guide import Guide
+from augkit.ops import OPS
+from augkit.policy import Policy
+from augkit.searching import Searcher, Watch, join_best
+from augkit.verdicts import figures, judge, paired_difference
+
+
+def search(
+    data: Any,
+    out: str | Path,
+    *,
+    controller: str | Searcher = "ppo",
+    reward: str | Callable[[Policy], float] | None = None,
+    watch: Watch | None = None,
+    subfolder: bool = False,
+    **settings: Any,
+) -> Result:
+    """Search for a policy, race it against the free ones, and judge it."""
+    started = time.perf_counter()
+    own_controller = own_or_named(settings, "controller", controller)
+    own_reward = own_or_named(settings, "reward", reward)
+    trainer = prepare(data, **settings)
+    own = {"own controller": own_controller, "own reward": own_reward}
+    own["own ops"] = own_ops(space_of(trainer.settings).ops)
+    if own_reward and trainer.settings.minutes:
+        raise ValueError("`minutes` cannot time a reward of your own; set `candidates`")
+    racing = trainer.settings.race and not own_reward  # a reward of one's own has the last word
+
+    def work(trainer: Trainer, out: Path) -> dict[str, Any]:
+        child = trainer.for_child()
+        if not own_reward:
+            child = estimates.planned(child, trainer, racing, time.perf_counter() - started)
+        finalists = find_finalists(child, out, own_controller, own_reward, watch)
+        best = join_best(finalists, trainer.settings.keep)
+        keep_until_judged(as_judged(best, trainer), out / "state" / "policy.json")
+        policies, choice = choose(trainer, finalists, racing)
+        for name, policy in {"controller-policy": best, **policies}.items():
+            as_judged(policy, trainer).save(out / f"{name}.json")
+        return choice | {"candidates": child.settings.candidates, "finalists": finalists}
+
+    return reported(carry_out("search", trainer, out, subfolder, {}, own, work), trainer)
+
+
+def evolve(
+    data: Any,
+    out: str | Path,
+    *,
+    breeder: str | Searcher = "genetic",
+    fitness: Callable[[Guide], float] | None = None,
+    watch: Watch | None = None,
+    subfolder: bool = False,
+    **settings: Any,
+) -> Result:
+    """PatchMix's steps 1 to 4, then a verdict against no mixing and Random PatchMix."""
+    own_breeder = own_or_named(settings, "breeder", breeder)
+    trainer = prepare(data, **settings)
+    names, grid = trainer.data.class_names, trainer.settings.grid
+    check_fit(trainer)
+    if not fitness:
+        check_fit(trainer.changed(flip=False).for_child(all_images=True))
+        examples_by_class(trainer.data.search_val, names, 1)
+
+    def own_fitness(population: list[Individual]) -> list[float]:
+        return [fitness(Guide(grid, names, one)) for one in population] if fitness else []
+
+    def work(trainer: Trainer, out: Path) -> dict[str, Any]:
+        s, child, score = trainer.settings, trainer.for_child(all_images=True), own_fitness
+        if not fitness:
+            seconds = estimates.training_seconds(child, [(1, 1)])
+            seconds += estimates.training_seconds(trainer, estimates.verdict_trainings(trainer, 4))
+            print(f"About {estimates.minutes(seconds)} of training, and the generations on top")
+            score = fitness_of(train_f_t(child), child.data.search_val, names, s)
+        guide, _ = evolve_guide(
+            own_breeder or breeder_of(len(names), s),
+            journal.replaying(lambda population, _: score(population), out),
+            *(names, s.population, s.generations, journal.logging(watch, out)),
+        )
+        keep_until_judged(guide, out / "state" / "guide.json")
+        verdict = verdict_on_guide(trainer, guide) if s.verdict else None
+        guide.save(out / "guide.json")
+        return {"verdict": verdict}
+
+    own = {"own breeder": own_breeder, "own fitness": fitness}
+    return reported(carry_out("evolve", trainer, out, subfolder, {}, own, work), trainer)
+
+
+def train(
+    data: Any,
+    out: str | Path,
+    *,
+    policy: str | Path | Policy = "none",
+    mix: str | Path | Guide = "none",
+    subfolder: bool = False,
+    **settings: Any,
+) -> Result:
+    """Train the final model with a policy and a mix, once for each seed, and test it."""
+    method = Method(policy, mix)
+
+    def work(trainer: Trainer, out: Path) -> dict[str, Any]:
+        trials = run_trials(trainer, {"": method}, ("val", "test"), keep_weights=True)
+        save_state(out / "model.pt", trials[""][0]["weights"])
+        return scores(trainer, trials)[""] | method.describe()
+
+    trainer = prepare(data, **settings)
+    own = checked([method], trainer)
+    return carry_out("train", trainer, out, subfolder, method.names(), own, work)
+
+
+def compare(
+    data: Any,
+    out: str | Path,
+    methods: Mapping[str, Method],
+    *,
+    subfolder: bool = False,
+    **settings: Any,
+) -> Result:
+    """`train` for several named methods at once, with one recipe and the same seeds."""
+
+    def work(trainer: Trainer, out: Path) -> dict[str, Any]:
+        trials = run_trials(trainer, methods, ("val", "test"))
+        found, labels = scores(trainer, trials), trainer.data.test.labels
+        right = {name: named == labels for name, named in answers(trials, "test").items()}
+        for ours, method in found.items():
+            others = {name: theirs for name, theirs in right.items() if name != ours}
+            against = {k: paired_difference(right[ours], v, labels) for k, v in others.items()}
+            method["test_against"] = against
+        return {"methods": found}
+
+    trainer = prepare(data, **settings)
+    own = checked(methods.values(), trainer)
+    listed = [[name, method.names() | {"own ops": None}] for name, method in methods.items()]
+    return carry_out("compare", trainer, out, subfolder, {"methods": listed}, own, work)
+
+
+def own_or_named(settings: dict[str, Any], name: str, value: Any) -> Any:
+    """A name becomes a setting. Anything else is the user's own, and is returned."""
+    if isinstance(value, str):
+        settings[name] = value
+        return None
+    return value
+
+
+def own_ops(ops: Iterable[str]) -> dict[str, Callable] | None:
+    return {op: OPS[op].function for op in ops if OPS[op].own} or None
+
+
+def checked(methods: Iterable[Method], trainer: Trainer) -> dict[str, Any]:
+    """Check that the methods suit the data, and return the user's own code in them."""
+    ops: list[str] = []
+    for method in methods:
+        method.check(trainer)
+        ops += method.policy.op_usage() if isinstance(method.policy, Policy) else ()
+    return {"own ops": own_ops(ops)}
+
+
+def scores(trainer: Trainer, trials: dict[str, list[dict]]) -> dict[str, dict[str, Any]]:
+    found: dict[str, dict[str, Any]] = {name: {} for name in trials}
+    for split in ("val", "test"):
+        for name, named in answers(trials, split).items():
+            measured = figures(named, trainer.data.splits[split].labels, trainer.data.num_classes)
+            found[name] |= {f"{split}_{key}": value for key, value in measured.items()}
+    return found
+
+
+def keep_until_judged(found: Policy | Guide, path: Path) -> None:
+    """The verdict can take hours, or fail, and the search's result must outlive that."""
+    found.save(path)
+    print(f"Search done. Until the run ends, its result is in state/{path.name}", flush=True)
+
+
+def verdict_on_guide(trainer: Trainer, guide: Guide) -> dict[str, Any]:
+    names = trainer.data.class_names
+    methods = {
+        "found guide": Method(mix=guide),
+        "no mixing": Method(),
+        "Random PatchMix": Method(mix="patchmix"),
+        "unsearched guide": Method(mix=unsearched_guide(names, trainer.settings)),
+    }
+    named = answers(run_trials(trainer, methods, ("verdict_val",)), "verdict_val")
+    return judge(named, trainer.data.verdict_val.labels, names, ["unsearched guide"])
+
+
+def reported(result: Result, trainer: Trainer) -> Result:
+    if not (result.out / "report.html").exists():
+        from augkit.show.report import write_run_report  # matplotlib is slow to load
+
+        write_run_report(result, trainer.data)
+    return result

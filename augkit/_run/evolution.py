@@ -1,0 +1,73 @@
+"""PatchMix's five steps, set up as the settings say."""
+
+from functools import partial
+from typing import Any
+
+from torch import nn
+
+from augkit._data import Split
+from augkit._run.lanes import train_once
+from augkit._run.settings import Settings
+from augkit._run.trainer import Trainer
+from augkit.fitness import PatchFitness
+from augkit.genetic import GeneticAlgorithm, RandomGuides
+from augkit.guide import Guide
+from augkit.patch_head import WithPatchHead, patchmix_loss
+from augkit.patchmix import PatchMix, check_grid
+
+
+def patchmix_training(
+    trainer: Trainer, model: nn.Module, seed: int, guide: Guide | None = None
+) -> tuple[nn.Module, dict[str, Any]]:
+    """Step 1, or with a guide step 5: the network to train, and the `mix` and `loss` for it."""
+    s, data = trainer.settings, trainer.data
+    mix = PatchMix(
+        data.num_classes,
+        guide.grid if guide else s.grid,
+        guide,
+        clean_share=s.clean_share if guide else 1 - s.mixed_share,
+        guided_share=s.guided_share,
+        cell_probability=s.cell_probability,
+    )
+    how: dict[str, Any] = {"mix": partial(mix.from_training_set, data.train.labels)}
+    if not (patch_weight := s.guided_patch_weight if guide else s.patch_weight):
+        return model, how
+    example = data.train.images[:2].to(trainer.device)
+    headed = WithPatchHead(model, example, data.num_classes, mix.grid, seed)
+    weights: Any = {"patch_weight": patch_weight, "label_smoothing": s.label_smoothing}
+    return headed, how | {"loss": partial(patchmix_loss, **weights)}
+
+
+def check_fit(trainer: Trainer, guide: Guide | None = None) -> None:
+    """Refuse a guide for other classes, or a grid too fine for the images or the model."""
+    if guide:
+        guide.check_classes(trainer.data.class_names)
+    check_grid(guide.grid if guide else trainer.settings.grid, *trainer.data.train.images.shape[2:])
+    patchmix_training(trainer, trainer.model(), 0, guide)
+
+
+def train_f_t(child: Trainer) -> WithPatchHead:
+    """Step 1: Random PatchMix, trained on L_T."""
+    seed = child.settings.seed
+    f_t, how = patchmix_training(child, child.model(seed), seed)
+    if not isinstance(f_t, WithPatchHead):
+        raise ValueError("f_T needs a trained patch head, so patch_weight must be above 0")
+    train_once(child, "f_T", f_t, None, **how)
+    return f_t
+
+
+def fitness_of(f_t: WithPatchHead, held_out: Split, names: list[str], s: Settings) -> PatchFitness:
+    return PatchFitness(f_t, held_out, names, s.fitness_images, s.fitter == "harder")
+
+
+def breeder_of(classes: int, s: Settings) -> RandomGuides:
+    drawing = classes, s.grid, s.active_pairs, s.cell_probability, s.seed
+    if s.breeder == "random":
+        return RandomGuides(*drawing)
+    return GeneticAlgorithm(*drawing, s.tournament, s.crossover, s.mutation, s.mutations, s.elite)
+
+
+def unsearched_guide(class_names: list[str], settings: Settings) -> Guide:
+    """The control for any searched guide: as many pairs and masks, drawn at random."""
+    individual = breeder_of(len(class_names), settings).random_individual()
+    return Guide(settings.grid, class_names, dict(sorted(individual.items())))

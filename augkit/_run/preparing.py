@@ -1,0 +1,141 @@
+"""What every command does around its own work: settings, data, the folder, result.json."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from augkit._data import load_dataset
+from augkit._data.listing import Options
+from augkit._run.cluster import connected
+from augkit._run.devices import hardware
+from augkit._run.flip import settled
+from augkit._run.folders import claimed
+from augkit._run.models import timm_config
+from augkit._run.results import Result, versions
+from augkit._run.settings import PLACE_SETTINGS, Settings
+from augkit._run.trainer import Trainer
+from augkit._util.files import write_json
+from augkit._util.keys import code_key, key_of
+from augkit.evaluation import predict
+from augkit.nets import NETS
+
+
+def name_of(own: Any) -> str:
+    return getattr(own, "__qualname__", type(own).__name__)
+
+
+def prepare(data: Any, **overrides: Any) -> Trainer:
+    """Load the data as the settings say. `model` may also be a factory: classes -> nn.Module."""
+    factory = overrides.pop("model") if callable(overrides.get("model")) else None
+    if isinstance(factory, nn.Module):
+        raise TypeError("each seed needs a new network, so pass a function: classes -> nn.Module")
+    if factory:
+        overrides["model"] = name_of(factory)
+    settings = Settings.of(**overrides)
+    if factory and settings.pretrained:
+        raise ValueError(
+            "`pretrained` is for timm names. To fine-tune a network of your own, leave it out and "
+            "set a gentle recipe, such as optimizer='adamw', lr=1e-4, epochs=10"
+        )
+    for name in {settings.child} | (set() if factory else {settings.model}):
+        if name not in NETS:
+            config = timm_config(name)
+            if settings.pretrained and name == settings.model and not settings.size:
+                settings = settings.replace(size=config["input_size"][-1])
+    if settings.pretrained and settings.model in NETS:
+        raise ValueError(f"model {settings.model!r} has no pretrained weights; name a timm model")
+    loaded = load_dataset(data, **settings.model_dump(include=set(Options.__annotations__)))
+    trainer = Trainer(loaded, settings, factory=factory)
+    trainer.device  # noqa: B018  (a device that is not here is refused now)
+    if factory:
+        check_factory(trainer)
+    return trainer
+
+
+def check_factory(trainer: Trainer) -> None:
+    """Try the user's network on two images, so that a misfit is named before any training."""
+    example, classes = trainer.data.train.images[:2], trainer.data.num_classes
+    try:
+        shape = tuple(predict(trainer.model(), example).shape)
+    except (RuntimeError, TypeError, AttributeError) as error:
+        shown = tuple(example.shape)
+        raise ValueError(f"the model gave no logits for images shaped {shown}: {error}") from error
+    if shape != (2, classes):
+        raise ValueError(f"for 2 images of {classes} classes the model gave logits shaped {shape}")
+
+
+def carry_out(
+    command: str,
+    trainer: Trainer,
+    out: str | Path,
+    subfolder: bool,
+    inputs: dict[str, Any],
+    own: dict[str, Any],
+    work: Callable[[Trainer, Path], dict[str, Any]],
+) -> Result:
+    """Do `work` in `out`, or carry on with it, or reuse it. result.json comes last.
+
+    `own` holds the user's own functions and objects, by what each is for.
+    """
+    settings, data = trainer.settings, trainer.data
+    own = {"model factory": trainer.factory, **own}
+
+    def own_code() -> dict[str, str | None]:
+        return {role: None if x is None else f"{name_of(x)}-{key_of(x)}" for role, x in own.items()}
+
+    identity = {
+        "command": command,
+        "data": data.fingerprint,
+        "package code": code_key(),
+        **own_code(),
+        **inputs,
+        **settings.model_dump(mode="json", exclude=PLACE_SETTINGS),
+    }
+    out = Path(out).expanduser()
+    if subfolder:
+        out /= f"{command}-{key_of(identity)}"
+    with claimed(out, identity, settings, own_code):
+        if (out / "result.json").exists():
+            model = Result(out)["settings"]["model"]
+            print(f"Reusing the finished run in {out.name if subfolder else out} (model {model})")
+            return Result(out)
+        print(data.summary(), flush=True)
+        if any((out / "state").iterdir()):
+            print("Resuming from the work that is saved in this folder")
+        start, trainer = time.monotonic(), replace(trainer, state=out / "state")
+        try:
+            print(
+                f"model: {settings.model}, {trainer.steps:,} steps of {trainer.batch_size} images"
+            )
+            trainer, flip = settled(trainer)
+            print(f"flip: {'on' if flip['flip'] else 'off'} ({flip['reason']})")
+            with connected(settings):
+                found = work(trainer, out)
+        except torch.OutOfMemoryError as error:
+            raise MemoryError(
+                "the GPU ran out of memory. Finished work is saved: free some and run this again, "
+                "or lower batch_size or size in a new folder"
+            ) from error
+        summary = {
+            "format": 1,
+            "command": command,
+            **found,
+            "data": data.name,
+            "fingerprint": data.fingerprint,
+            "class_names": list(data.class_names),
+            "images": {name: len(split) for name, split in data.splits.items()},
+            "seeds": list(range(settings.seed, settings.seed + settings.seeds)),
+            "steps": trainer.steps,
+            "flip": flip,
+            "settings": settings.model_dump(mode="json"),
+            "versions": versions(),
+            "device": hardware(trainer.device),
+            "wall_time": round(time.monotonic() - start, 1),
+        }
+        write_json(out / "result.json", summary)
+    return Result(out)

@@ -1,0 +1,1 @@
+"""Plumbing: files, keys, checks, text tables, and the export to torchvision."""

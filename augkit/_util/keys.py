@@ -1,0 +1,112 @@
+"""The one way to tell whether stored work can be reused: a key made from all that went into it."""
+
+import copyreg
+import dataclasses
+import dis
+import hashlib
+import sys
+import sysconfig
+import uuid
+from functools import cache
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+
+from augkit._util.files import PACKAGE
+
+INSTALLED = (*(sysconfig.get_path(kind) for kind in ("stdlib", "purelib")), str(PACKAGE))
+
+
+def digest(content: Any) -> str:
+    """Of text, or of a block of bytes."""
+    block = content.encode(errors="surrogatepass") if isinstance(content, str) else content
+    return hashlib.sha256(block).hexdigest()[:10]
+
+
+@cache
+def code_key(folder: str = "") -> str:
+    """Changes with any of the package's code in this folder or below it."""
+    return key_of([path.read_bytes() for path in sorted((PACKAGE / folder).rglob("*.py"))])
+
+
+def key_of(*values: Any) -> str:
+    """Equal only for equal contents, in any process. What cannot be looked into equals nothing."""
+    known: dict[int, tuple[Any, str]] = {}
+
+    def key(value: Any) -> str:
+        if isinstance(value, str | int | float | complex | None):
+            return ascii(value)
+        if id(value) not in known:
+            known[id(value)] = value, "itself"  # holding the value keeps its id from being reused
+            try:
+                found = leaf(value) or digest(" ".join([str(type(value)), *map(key, parts(value))]))
+            except Exception:  # such as an open file, or a lock
+                found = uuid.uuid4().hex
+            known[id(value)] = value, found
+        return known[id(value)][1]
+
+    return key(values)
+
+
+def leaf(value: Any) -> str | None:
+    if isinstance(value, bytes | memoryview):
+        return digest(value)
+    if isinstance(value, torch.Tensor):
+        raw = value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()
+        return f"{value.dtype}{value.shape}{digest(raw)}"
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return f"{value.dtype}{value.shape}{digest(value.tobytes())}"
+    if isinstance(value, set | frozenset):
+        return digest(str(sorted(map(key_of, value))))
+    if isinstance(value, ModuleType) and is_installed(value.__name__):
+        return value.__name__
+    if isinstance(value, type) and is_installed(value.__module__):
+        return str(value)
+    return None
+
+
+def parts(value: Any) -> Any:
+    """What makes a value behave as it does. A class may name that itself, in `key_parts`."""
+    if type(value) in (list, tuple, dict):
+        return value.items() if isinstance(value, dict) else value
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_names, value.co_consts
+    if isinstance(value, FunctionType):
+        held = [cell.cell_contents for cell in value.__closure__ or ()]
+        names = [] if is_installed(value.__globals__.get("__name__")) else reads(value.__code__)
+        read = [value.__globals__.get(name) for name in sorted(names)]
+        return value.__code__, value.__defaults__, value.__kwdefaults__, vars(value), held, read
+    if isinstance(value, type | ModuleType):
+        own = {
+            k: v for k, v in vars(value).items() if callable(v) or not k.endswith(("__", "_impl"))
+        }
+        return getattr(value, "__bases__", ()), own
+    if isinstance(value, MethodType):
+        return value.__func__, value.__self__
+    if isinstance(value, property) or hasattr(type(value), "cache_info"):
+        return [getattr(value, "fget", None) or value.__wrapped__]
+    if isinstance(value, staticmethod | classmethod):
+        return [value.__func__]
+    if hasattr(type(value), "key_parts"):
+        return value.key_parts()
+    if dataclasses.is_dataclass(value) and is_installed(type(value).__module__):
+        return [getattr(value, field.name) for field in dataclasses.fields(value) if field.compare]
+    # What pickle would store: a name, or how to build it again.
+    state = copyreg.dispatch_table.get(type(value), lambda x: x.__reduce_ex__(4))(value)
+    return [state] if isinstance(state, str) else [*state[:3], *(list(x or ()) for x in state[3:5])]
+
+
+def reads(code: CodeType) -> set[str]:
+    """The globals that some code reads, also from functions and comprehensions inside it."""
+    own = {op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL"}
+    return own.union(*(reads(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+
+
+def is_installed(module: str | None) -> bool:
+    """A library is known by its name. A user's own script, notebook or module is looked into."""
+    if module == "__main__" or module not in sys.modules:
+        return False
+    path = getattr(sys.modules[module], "__file__", None) or INSTALLED[0]
+    return path.startswith(INSTALLED) or "-packages" in path

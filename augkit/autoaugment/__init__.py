@@ -1,1 +1,0 @@
-"""AutoAugment: policies, the transform, the LSTM controller, PPO and the rewards."""

@@ -1,0 +1,116 @@
+"""The networks: `fast`, the five-layer `small`, and the papers' Wide ResNets."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def conv(inputs: int, outputs: int, stride: int = 1, kernel: int = 3) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+
+
+def bn_relu(channels: int) -> list[nn.Module]:
+    return [nn.BatchNorm2d(channels), nn.ReLU(inplace=True)]
+
+
+class GlobalAverage(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.permute(0, 2, 3, 1).mean((1, 2))  # in this order gradients stay channels-last
+
+
+def head(channels: int, classes: int) -> list[nn.Module]:
+    return [GlobalAverage(), nn.Linear(channels, classes)]
+
+
+class Whitening(nn.Conv2d):
+    """A first layer that never learns. It answers with a patch's main patterns, all equally loud.
+
+    Neighbouring pixels are nearly equal, so without it the fine patterns would be learned last.
+    """
+
+    def __init__(self, channels: int, stride: int) -> None:
+        super().__init__(channels, 2 * min(16, 9 * channels), 3, stride, padding=1, bias=False)
+        self.requires_grad_(False)
+
+    def fit(self, images: Tensor) -> None:
+        padding = int(min(images.shape[2:]) < 3)
+        patches = F.unfold(images.double(), 3, padding=padding, stride=3).mT.flatten(0, 1)
+        variances, patterns = torch.linalg.eigh(patches.T @ patches / len(patches))
+        filters = (patterns / (variances + 3e-3).sqrt()).T[-self.out_channels // 2 :]
+        # Each comes with its negative, so that the ReLU after it loses nothing.
+        self.weight.copy_(torch.cat([filters, -filters]).view(self.weight.shape))
+
+
+class GlobalMax(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return F.max_pool2d(x, x.shape[2:]).flatten(1) / 8  # small logits keep a high rate stable
+
+
+def fast_net(
+    channels: int, classes: int, stride: int, blocks: tuple[tuple[int, int], ...]
+) -> nn.Module:
+    """After Keller Jordan's airbench: whitening, then blocks of convolve, pool, convolve."""
+    whitening = Whitening(channels, stride)
+    layers: list[nn.Module] = [whitening, nn.ReLU(inplace=True)]
+    channels = whitening.out_channels
+    for widths in blocks:
+        for width, pooling in zip(widths, ([nn.MaxPool2d(2, ceil_mode=True)], []), strict=True):
+            layer, norm = conv(channels, width), nn.BatchNorm2d(width, momentum=0.4)
+            nn.init.dirac_(layer.weight.data[:channels])  # it starts by passing its input on
+            norm.weight.requires_grad_(False)
+            layers += [layer, *pooling, norm, nn.ReLU(inplace=True)]
+            channels = width
+    return nn.Sequential(*layers, GlobalMax(), nn.Linear(channels, classes, bias=False))
+
+
+def five_layer_net(channels: int, classes: int, width: int) -> nn.Module:
+    """Five convolutions. The first already halves the image, which makes it cheap on a CPU."""
+    layers: list[nn.Module] = []
+    for times, stride in [(1, 2), (2, 2), (2, 1), (4, 2), (4, 1)]:
+        layers += [conv(channels, times * width, stride), *bn_relu(times * width)]
+        channels = times * width
+    return nn.Sequential(*layers, *head(channels, classes))
+
+
+class WideBlock(nn.Module):
+    """A pre-activation residual block (Zagoruyko and Komodakis, 2016)."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__()
+        self.activate = nn.Sequential(*bn_relu(inputs))
+        self.residual = nn.Sequential(
+            conv(inputs, outputs, stride), *bn_relu(outputs), conv(outputs, outputs)
+        )
+        same_shape = inputs == outputs and stride == 1
+        self.project = None if same_shape else conv(inputs, outputs, stride, kernel=1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        active = self.activate(x)
+        return self.residual(active) + (x if self.project is None else self.project(active))
+
+
+def wide_resnet(channels: int, classes: int, depth: int, widen: int) -> nn.Module:
+    layers: list[nn.Module] = [conv(channels, 16)]
+    channels = 16
+    for width, stride in [(16 * widen, 1), (32 * widen, 2), (64 * widen, 2)]:
+        for block in range((depth - 4) // 6):
+            layers.append(WideBlock(channels, width, stride if block == 0 else 1))
+            channels = width
+    net = nn.Sequential(*layers, *bn_relu(channels), *head(channels, classes))
+    for layer in net.modules():
+        if isinstance(layer, nn.Conv2d):
+            nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
+    return net
+
+
+NETS: dict[str, Callable[[int, int], nn.Module]] = {
+    "fast": partial(fast_net, stride=2, blocks=((48, 64), (128, 128))),
+    "fast-large": partial(fast_net, stride=1, blocks=((48, 48), (128, 128), (192, 192))),
+    "small": partial(five_layer_net, width=16),
+    "medium": partial(five_layer_net, width=48),
+    "wrn-40-2": partial(wide_resnet, depth=40, widen=2),
+    "wrn-28-10": partial(wide_resnet, depth=28, widen=10),
+}
