@@ -82,6 +82,27 @@ def test_siblings_that_hold_the_same_folders_are_not_taken_for_classes(tmp_path)
     assert load_dataset(tmp_path, class_level=1).class_names == ["batch2", "indoors"]
 
 
+@pytest.mark.parametrize("stray", ["samples", "pets/pets/{label}"])
+def test_samples_or_a_second_copy_are_no_class(tmp_path, stray):
+    assert is_right(load_dataset(write(write(tmp_path, "pets/{label}"), stray)), given_test=False)
+
+
+def test_split_folders_are_no_classes_and_a_table_may_say_which_are(tmp_path):
+    with pytest.raises(ValueError, match="one folder of images for each"):
+        load_dataset(write(tmp_path, "{split}"))
+    table(tmp_path, "id,label,split", "{name},{label},{split}")
+    assert is_right(load_dataset(tmp_path))
+    (tmp_path / "train").rename(tmp_path / "morning"), (tmp_path / "test").rename(tmp_path / "noon")
+    with pytest.raises(ValueError, match=r"morning, noon, and labels\.csv gives cat, dog"):
+        load_dataset(tmp_path)
+
+
+def test_a_missing_training_file_is_not_taken_from_the_test_folder(tmp_path):
+    path = table(write(tmp_path, "{split}"), "id,label", "{name},{label}")
+    with pytest.raises(FileNotFoundError, match="cat12"):
+        load_dataset(path.rename(tmp_path / "train.csv"))
+
+
 def test_classes_may_be_named_like_splits(tmp_path):
     write(tmp_path, "{label}")
     (
@@ -131,6 +152,12 @@ def table(root, header, row, encoding="utf-8", extra=""):
         ("id,image,choice,split", "{n},/data/upload/{name}.png,{label},{split}", "utf-8"),
         ("image_id,cat,dog,split", "{name},{cat},{dog}.0,{split}", "utf-8"),
         ("path;label;split;note", "C:\\Zoé\\IMAGES\\{name}.PNG;{label};{split};déjà vu", "cp1252"),
+        (
+            "id,image,choice,split",
+            "{n},/data/upload/1/0a1b2c3d-{name}.png,{label},{split}",
+            "utf-8",
+        ),
+        ("file,x,y,class_id,class_name,split", "{name},3,{n},{dog},{label},{split}", "utf-8"),
         ("File Name,Animal,split", "{name}.png,{label}\u00a0,{split}", "utf-8"),
         ("path,label,split,note", 'images/{name}.png,{label},{split},"one,\ntwo, three"', "utf-8"),
     ],

@@ -2,6 +2,7 @@ import subprocess
 import sys
 import threading
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -83,3 +84,12 @@ def test_values_that_print_alike_differ():
 def test_what_cannot_be_looked_into_equals_nothing():
     held = [threading.Lock()]
     assert key_of(held) != key_of(held)
+
+
+def test_a_careful_key_never_trusts_code_that_reads_files():
+    def from_file(policy):
+        return Path("weight").read_text()
+
+    assert key_of(from_file) == key_of(from_file)
+    assert key_of(from_file, careful=True) != key_of(from_file, careful=True)
+    assert key_of(defined(), careful=True) == key_of(defined(), careful=True)

@@ -128,6 +128,7 @@ IMAGES, LABELS = torch.zeros(4, 3, 8, 8), torch.arange(4)
         (lambda: PatchMix(4)(IMAGES, LABELS, tv_tensors.Mask(IMAGES)), "misalign"),
         (lambda: PatchMix(4)({"x": IMAGES, "y": LABELS, "depth": IMAGES[:, 0]}), "misalign"),
         (lambda: PatchMix(4)({"x": IMAGES, "a": LABELS, "b": LABELS}), "holds the labels"),
+        (lambda: PatchMix(4)({"x": IMAGES, "label": [0, 1, 2, 3], "id": LABELS}), "a tensor at"),
     ],
 )
 def test_bad_input_names_its_cause(call, cause):

@@ -8,6 +8,7 @@ import zlib
 from pathlib import Path, PureWindowsPath
 
 from augkit._data.cache import cache_folder
+from augkit._data.listing import text
 from augkit._data.pixels import TooLarge
 from augkit._util.keys import key_of
 
@@ -43,9 +44,12 @@ def unpacked(path: Path, memory_gb: float) -> Path:
 def unpack(path: Path, folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory(dir=folder.parent) as work:
-        for name in archive.namelist():
-            if (inner := PureWindowsPath(name)).anchor or ".." in inner.parts:
-                raise ValueError(f"{path} holds a path that leads out of it: {name!r}")
+        for member in archive.infolist():
+            # macOS writes UTF-8 names without the flag that says so, and Windows may write \.
+            raw = member.filename.encode("utf-8" if member.flag_bits & 0x800 else "cp437")
+            member.filename = text(raw.replace(b"\\", b"/")).replace("\\", "%")
+            if (inner := PureWindowsPath(member.filename)).anchor or ".." in inner.parts:
+                raise ValueError(f"{path} holds a path that leads out of it: {member.filename!r}")
         (whole := Path(work, "whole")).mkdir()
-        archive.extractall(whole)
+        archive.extractall(whole, archive.infolist())
         os.replace(whole, folder)

@@ -66,6 +66,8 @@ def usual_keys(arrays: Mapping[str, Any]) -> dict[str, str]:
         if match := KEY.fullmatch(re.sub(r"[\W_]", "", str(key).lower())):
             split = SPLITS[SPLIT_NAMES[match["before"] or match["after"] or "train"]]
             role = "class_names" if match["names"] else f"{'x' if match['x'] else 'y'}_{split}"
+            if match["names"] and key != role and len(np.unique(arrays[key])) < len(arrays[key]):
+                role = f"y_{split}"  # `classes` may also hold one for each image
             if found.setdefault(role, key) not in (key, role):
                 raise ValueError(
                     f"{found[role]} and {key} could both be {role}: rename one to that"

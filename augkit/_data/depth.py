@@ -33,9 +33,11 @@ def deep_values(image: Image.Image, again: Callable[[], Image.Image]) -> np.ndar
 
 
 def range_of(values: np.ndarray) -> Range:
-    """Without alpha, and without 65,535, which also marks a dead pixel."""
-    shown = values[..., :3] if values.ndim == 3 else values
-    return int(shown.min(initial=0)), int(shown[shown != 65_535].max(initial=0))
+    """Without alpha, and without hot pixels: those at 65,535, and the few brightest."""
+    shown = (values[..., :3] if values.ndim == 3 else values).ravel()
+    shown = np.where(shown == 65_535, 0, shown)
+    place = len(shown) - 1 - min(len(shown) // 32, 3 + len(shown) // 50_000)
+    return int(shown.min(initial=0)), int(np.partition(shown, place)[place])
 
 
 def black_and_white(ranges: list[Range]) -> Range:

@@ -2,14 +2,22 @@
 
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from augkit._data.listing import Listing, a_few, encode_labels, label_text, split_of, text
+from augkit._data.listing import (
+    SPLIT_NAMES,
+    Listing,
+    a_few,
+    encode_labels,
+    label_text,
+    split_of,
+    text,
+)
 from augkit._data.splitting import SPLITS, TRAIN
 
 SUFFIXES = (
@@ -18,7 +26,7 @@ SUFFIXES = (
 )
 CLUTTER = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini"}
 BATCH = re.compile(r"(batch|fold|part|set|site|day|session|shard)[\W_]*(\d+|\w)|(19|20)\d\d", re.I)
-NO_CLASS = re.compile(r"unknown|unlabell?ed", re.I)
+NO_CLASS = re.compile(r"unknown|unlabell?ed|(sample|example)s?", re.I)
 Above = tuple[str, ...]  # the names of the folders above a file, from the top
 
 
@@ -80,6 +88,24 @@ def find_class_level(folders: Counter[Above], root: Path) -> int:
     return levels[-1] if levels else 0
 
 
+def strays(folders: Counter[Above]) -> set[Above]:
+    """Folders beside the real thing: a second copy of it, or samples beside its wrapper."""
+    below: dict[Above, set[str]] = defaultdict(set)
+    for above in folders:
+        for level, name in enumerate(above):
+            below[above[:level]].add(name)
+    found = set()
+    for parent, names in below.items():
+        real = [name for name in names if not NO_CLASS.fullmatch(name)]
+        wrapped = len(real) == 1 and (*parent, real[0]) not in folders
+        for name in names:
+            inner = below.get((*parent, name), set())
+            copy = len(names) > 2 and len(inner) >= len(names) - 1 and inner >= names - {name}
+            if (copy and name not in inner) or (wrapped and name not in real):
+                found.add((*parent, name))
+    return {above for above in folders if any(above[:n] in found for n in range(len(above) + 1))}
+
+
 def class_of(above: Above, level: int, known: dict[str, str]) -> str | None:
     """A held-out split may have other wrapper folders than the training split, or other case."""
     for name in (*above[level : level + 1], *above):
@@ -92,12 +118,15 @@ def class_of(above: Above, level: int, known: dict[str, str]) -> str | None:
 def read_folders(root: Path, class_level: int | None = None) -> Listing:
     files = list(walk(str(root)))
     folders = Counter(above for above, path in files if path.lower().endswith(SUFFIXES))
+    for above in strays(folders):
+        del folders[above]
     level = class_level - 1 if class_level else None
     at = split_level(folders, level)
     # Each folder's split, and its path with the split's name blanked, since that is no class.
     placed: dict[Above, tuple[int | None, Above]] = {above: (TRAIN, above) for above in folders}
     if at is not None:
         placed |= {a: (split_of(a[at]), (*a[:at], "", *a[at + 1 :])) for a in folders if a[at:]}
+        placed |= {a: (None, a) for a in folders if not a[at:] and any(map(split_of, a))}
     training: Counter[Above] = Counter()
     for above, (split, blanked) in placed.items():
         training.update({blanked: folders[above]} if split == TRAIN else {})
@@ -120,7 +149,9 @@ def read_folders(root: Path, class_level: int | None = None) -> Listing:
     used = [(found[a], path) for a, path in files if a in found and path.lower().endswith(SUFFIXES)]
     classes = [name for (_, name), _ in used]
     skipped = skipped_names(root, files, {path for _, path in used}, found)
-    if len(set(classes)) < 2:
+    if len(set(classes)) < 2 or (
+        not class_level and set(map(str.lower, classes)) <= SPLIT_NAMES.keys()
+    ):
         raise NoClasses(
             f"{root} must hold one folder of images for each of at least 2 classes, such as "
             f"cat/1.jpg or train/cat/1.jpg; found classes {sorted(set(classes))}"

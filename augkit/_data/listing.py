@@ -17,13 +17,27 @@ from augkit._data.splitting import TEST, TRAIN, VAL
 Item = str | memoryview | np.ndarray
 
 SPLIT_NAMES = {
-    **dict.fromkeys(["train", "training"], TRAIN),
-    **dict.fromkeys(["val", "valid", "validation", "dev", "eval", "evaluation"], VAL),
-    **dict.fromkeys(["test", "testing", "holdout"], TEST),
+    **dict.fromkeys(["train", "training", "trainval"], TRAIN),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], VAL),
+    **dict.fromkeys(["test", "testing", "holdout", "eval", "evaluation"], TEST),
 }
 
 
-UNLABELLED = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?", "-", "-1")
+UNLABELLED = (
+    "NA",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "<NA>",
+    "NaN",
+    "nan",
+    "NULL",
+    "null",
+    "?",
+    "-1",
+    "#VALUE!",
+    "#REF!",
+)
 
 
 @dataclass(frozen=True)
@@ -92,17 +106,23 @@ def split_of(name: str) -> int | None:
     return found.pop() if len(found) == 1 else None
 
 
+def as_number(name: str) -> str:
+    """1.0, 01 and +1 are all 1, as a spreadsheet makes of them. Other text stays as it is."""
+    return re.sub(r"^\+?(-?)0*(\d+)(\.0+|,00?)?$", r"\1\2", name)
+
+
 def clean_labels(
     cells: Sequence[str] | np.ndarray, unlabelled: Sequence[str] | str | None
 ) -> tuple[np.ndarray, list[int], list[str]]:
     """The labels with one spelling for each class, the rows that have one, and remarks."""
     spelt = {cell: label_text(cell) for cell in set(cells)}
-    meant = {x: re.sub(r"^\+?(-?)0*(\d+)(\.0+|,00?)?$", r"\1\2", x) for x in spelt.values()}
+    meant = {x: as_number(x) for x in spelt.values()}
     if unlabelled is None:
         others = set(meant.values()) - {"", *UNLABELLED}
         signed = len(others) < 2 or any(re.fullmatch(r"-\d+", name) for name in others)
         unlabelled = [name for name in UNLABELLED if not (signed and name == "-1")]
-    blank = {"", *(unlabelled.split(",") if isinstance(unlabelled, str) else unlabelled)}
+    listed = unlabelled.split(",") if isinstance(unlabelled, str) else np.ravel(unlabelled)
+    blank = {"", *(as_number(label_text(mark)) for mark in listed)}
     shortest = {meant[x]: x for x in sorted(meant, key=lambda x: (len(x), x), reverse=True)}
     name = {cell: shortest[meant[x]] for cell, x in spelt.items() if meant[x] not in blank}
     rows, notes = [row for row, cell in enumerate(cells) if cell in name], []

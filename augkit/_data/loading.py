@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from augkit._data import (
 )
 from augkit._data.dataset import Dataset, Split
 from augkit._data.embedded import SAMPLE
-from augkit._data.listing import Listing, Options, text
+from augkit._data.listing import Listing, Options, a_few, text
 from augkit._data.splitting import SPLITS, TRAIN, VAL
 from augkit._data.streaming import ImageFiles
 from augkit._util.files import bundled
@@ -128,20 +129,38 @@ def read_named(source: str | os.PathLike, options: Options) -> tuple[str, Listin
 
 def read_folder(path: Path, options: Options) -> Listing:
     """By its class folders, or else by the one table that it holds."""
-    try:
+    tables = [file for _, file in folders.walk(str(path)) if file.lower().endswith(TABLES[:2])]
+    if len(tables) != 1 or options.class_level:
         return folders.read_folders(path, options.class_level)
-    except folders.NoClasses:
-        tables = [file for _, file in folders.walk(str(path)) if file.lower().endswith(TABLES[:2])]
-        if len(tables) != 1:
+    name, listing = text(Path(tables[0]).name), None
+    if not (options.path_column or options.label_column or options.image_folder):
+        with suppress(folders.NoClasses):
+            listing = folders.read_folders(path)
+    try:
+        listed = table.read_table(Path(tables[0]), options)
+    except (ValueError, FileNotFoundError) as error:
+        if not listing:
             raise
-    listing = table.read_table(Path(tables[0]), options)
-    return replace(listing, notes=[f"labels from {text(Path(tables[0]).name)}", *listing.notes])
+        return replace(listing, notes=[*listing.notes, f"classes from the folders, since {error}"])
+    if not listing:
+        return replace(listed, notes=[f"labels from {name}", *listed.notes])
+    by_folder = dict(zip(listing.items, listing.labels, strict=True))
+    pairs = {(by_folder.get(file), y) for file, y in zip(listed.items, listed.labels, strict=True)}
+    if len(pairs) > len({folder for folder, _ in pairs}):
+        raise ValueError(
+            f"in {path}, the folders give the classes {a_few(listing.class_names, 4)}, and {name} "
+            f"gives {a_few(listed.class_names, 4)}. Pass that table, or set class_level"
+        )
+    return listing
 
 
 def build(name: str, listing: Listing, options: Options) -> Dataset:
     labels, seed = listing.labels, int(options.split_seed)
     if len(found := np.unique(labels[listing.splits == TRAIN])) < 2:
-        raise ValueError(f"{name} needs training images of at least 2 classes, not {len(found)}")
+        remarks = "".join(f"; {note}" for note in listing.notes)
+        raise ValueError(
+            f"{name} needs training images of at least 2 classes, not {len(found)}{remarks}"
+        )
     for split in np.unique(listing.splits):
         if not np.isin(labels[listing.splits == split], found).any():
             raise ValueError(f"the {SPLITS[split]} split of {name} shares no class with train")

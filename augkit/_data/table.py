@@ -104,12 +104,17 @@ def path_column(columns: Columns, find: Finder, given: str | None, path: Path) -
         raise ValueError(
             f"{path} has no column of files among {a_few(list(columns))}: set path_column"
         )
-    return max(usual or others, key=fit)
+    return max(usual + others, key=fit)
 
 
 def label_cells(columns: Columns, given: str | None, path: Path) -> tuple[list[str], list[str]]:
     """Each row's label, and the columns that gave it: one, or one for each class."""
     usual = named(LABEL, columns, given or "label") or named(LABEL, columns, given)
+    if not given and named(PATH, columns, "x"):  # then y is a coordinate
+        usual = [name for name in usual if plain(name) != "y"]
+    joint = set(zip(*(columns[name] for name in usual), strict=True))
+    if len(usual) > 1 and all(len(joint) == len(set(columns[name])) for name in usual):
+        usual = [min(usual, key=lambda name: columns[name][0].isdecimal())]  # a number and its name
     hot = [
         name for name, cells in columns.items() if any(cells) and all(map(FLAG.fullmatch, cells))
     ]
@@ -144,8 +149,9 @@ def read_table(path: Path, options: Options) -> Listing:
     columns, lines, delimiter, encoding = read_columns(path, options)
     find = Finder(path.parent / Path(options.image_folder or "").expanduser())
     check_quotes(columns, lines, delimiter, find, path)
+    free = [name for name in columns if plain(name) != plain(options.label_column or "")]
     groups, splits = (
-        columns.pop(found[0]) if (found := named(PATH, columns, name)) else [""] * len(lines)
+        columns.pop(found[0]) if (found := named(PATH, free, name)) else [""] * len(lines)
         for name in ("group", "split")
     )
     cells = columns.pop(source := path_column(columns, find, options.path_column, path))

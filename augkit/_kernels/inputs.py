@@ -14,8 +14,10 @@ from torchvision.transforms.functional import pil_to_tensor, to_pil_image
 
 from augkit._util.checks import MAX_SIDE
 
-PLACES = re.compile(r"(gt_|seg_)?(b?box(es)?|masks?|keypoints|segmentation|landmarks)")
-LABELS = re.compile(r"labels?|targets?|y|class(es)?")
+PLACES = re.compile(
+    r"(^|/)(gt_|seg_)?((b|bnd|bounding_)?box(es)?|masks?|keypoints|segmentation)(/|$)"
+)
+LABELS = re.compile(r"(.*/)?(labels?|targets?|y|class(es)?)")
 
 
 def on_batch(function: Callable[[Tensor], Tensor], sample: Any, pairing: bool = False) -> Any:
@@ -65,17 +67,15 @@ def map_image(function: Callable[[Any], Any], sample: Any) -> Any:
 
 
 def flatten(sample: Any) -> tuple[list, list[str], Any]:
-    """A sample's leaves, the key in a dict that each lies under, and the structure."""
+    """A sample's leaves, the keys in dicts that each lies under, and the structure."""
 
-    def is_table(node: Any) -> bool:  # such as a list of boxes
-        rows = node if isinstance(node, list) and node else [None]
-        return all(
-            isinstance(x, list | tuple) and x and isinstance(x[0], int | float) for x in rows
-        )
+    def is_numbers(node: Any) -> bool:  # a box, say, or a list of them
+        first = node[0] if isinstance(node, list | tuple) and node and node is not sample else None
+        return isinstance(first, int | float) or (first is not None and is_numbers(first))
 
-    pairs, structure = tree_flatten_with_path(sample, is_table)
+    pairs, structure = tree_flatten_with_path(sample, is_numbers)
     keys = [[str(step.key).lower() for step in path if hasattr(step, "key")] for path, _ in pairs]
-    return [leaf for _, leaf in pairs], [path[-1] if path else "" for path in keys], structure
+    return [leaf for _, leaf in pairs], ["/".join(path) for path in keys], structure
 
 
 def refuse_places(leaves: list, keys: list[str], image: int) -> None:
@@ -84,7 +84,7 @@ def refuse_places(leaves: list, keys: list[str], image: int) -> None:
     count = shape[0] if len(shape) == 4 else 1
     for n, (leaf, key) in enumerate(zip(leaves, keys, strict=True)):
         if n != image and (
-            _is_marked(leaf) or PLACES.fullmatch(key) or _points(leaf, count, shape[-2:])
+            _is_marked(leaf) or PLACES.search(key) or _points(leaf, count, shape[-2:])
         ):
             raise TypeError(
                 f"cannot augment a sample that holds {_describe(leaf)}{' as ' * bool(key)}{key}: "
@@ -99,17 +99,22 @@ def _is_marked(leaf: Any) -> bool:
 
 def _points(leaf: Any, count: int, size: Sequence[int]) -> bool:
     """Whether a plain array looks like a mask, boxes or keypoints, and not like `count` labels."""
-    if not isinstance(leaf, Tensor | np.ndarray):
-        return isinstance(leaf, list) and (
-            len(leaf) != count or _points(np.array(leaf[0]), 1, size)
-        )
-    if leaf.ndim > 2 or (leaf.ndim == 2 and len(leaf) != count):
-        return True
-    boxes = leaf.ndim == 1 + (count > 1 or leaf.ndim == 2) and leaf.shape[-1] == 4
-    if not (boxes or tuple(leaf.shape) == tuple(size)) or str(leaf.dtype)[0] in "<|o":
+    if isinstance(leaf, list | tuple):
+        leaf = np.array(leaf, object)
+        if not all(isinstance(x, int | float) for x in leaf.flat):  # ragged, or with names
+            return leaf.ndim > 1 or any(isinstance(x, list | tuple) for x in leaf)
+    if not isinstance(leaf, Tensor | np.ndarray) or not leaf.ndim or str(leaf.dtype)[0] in "<|":
         return False
-    soft = leaf.min() >= 0 and abs(leaf.sum(-1) - 1).max() < 1e-2
-    return not (soft or (boxes and ((leaf == 0) | (leaf == 1)).all()))
+    is_mask, width = tuple(leaf.shape[-2:]) == tuple(size), leaf.shape[-1]
+    if leaf.ndim > 2:
+        return is_mask or width <= 5
+    if leaf.ndim == 2 and len(leaf) != count:
+        return True
+    widths = (4,) if count > 1 or leaf.ndim == 1 else (2, 3, 4, 5)
+    if not (is_mask or (width in widths and (leaf.ndim == 2 or count == 1))):
+        return False
+    soft = leaf.min() >= 0 and np.all(abs(np.array(leaf.tolist()).sum(-1) - 1) < 1e-2)
+    return not (soft or (not is_mask and ((leaf == 0) | (leaf == 1)).all()))
 
 
 def _is_image(leaf: Any) -> bool:
@@ -181,12 +186,14 @@ def find_images_and_labels(leaves: list, keys: list[str]) -> tuple[int, int]:
         raise TypeError(f"PatchMix takes two tensors, a batch and its labels; it got {kinds}")
     images, *rest = sorted(tensors, key=lambda i: -leaves[i].ndim)
     labels = sorted(rest)[:1] if not any(keys) else rest
-    if len(labels) > 1:
+    if len(labels) > 1 or any(LABELS.fullmatch(key) for key in keys):
         labels = [i for i in rest if LABELS.fullmatch(keys[i])] or [
             i for i in rest if "label" in keys[i]
         ]
     if len(labels) != 1:
-        raise TypeError(f"which of {[keys[i] for i in rest]} holds the labels? Name it 'label'")
+        raise TypeError(
+            f"which of {[keys[i] for i in rest]} holds the labels? Put a tensor at 'label'"
+        )
     refuse_places([None if i in labels else x for i, x in enumerate(leaves)], keys, images)
     return images, labels[0]
 

@@ -44,9 +44,9 @@ def claim(out: Path, identity: dict[str, Any], settings: Settings) -> None:
         known.append(from_first_release(known[0], identity, settings))
     if not any(identity.items() <= one.items() for one in known):
         listed = "; ".join(
-            f"{key} was {known[0].get(key)!r}, now {value!r}"
+            f"{key} was {known[-1].get(key)!r}, now {value!r}"
             for key, value in identity.items()
-            if known[0].get(key) != value
+            if known[-1].get(key) != value
         )
         raise ValueError(f"{out} holds another run ({listed}); choose another folder")
     (out / "state").mkdir(exist_ok=True)

@@ -98,7 +98,7 @@ def carry_out(
     }
     out = Path(out).expanduser()
     if subfolder:
-        out /= f"{command}-{key_of(identity)}"
+        out /= f"{command}-{key_of(identity, own, careful=True)}"
     with claimed(out, identity, settings, own_code):
         if (out / "result.json").exists():
             model = Result(out)["settings"]["model"]

@@ -24,6 +24,7 @@ PLACE_SETTINGS = {"device", "workers", "ray_address", "memory_gb", "stream"}
 Rate = Annotated[float, Field(ge=0, le=1e6)]
 Count = Annotated[int, Field(ge=1, le=10**8)]
 Names = Annotated[tuple[str, ...], BeforeValidator(comma_separated), Field(min_length=1)]
+Marks = Annotated[tuple[str | int, ...], BeforeValidator(comma_separated)]
 Mutation = Literal["transpose", "invert", "redraw", "swap"]
 Mutations = Annotated[tuple[Mutation, ...], BeforeValidator(comma_separated), Field(min_length=1)]
 
@@ -55,7 +56,7 @@ class Settings(BaseModel):
     path_column: str | None = setting(None, "the table's column of image files")
     label_column: str | None = setting(None, "the table's column of classes")
     image_folder: str | None = setting(None, "where a table's images lie, counted from the table")
-    unlabelled: Names | None = setting(
+    unlabelled: Marks | None = setting(
         None, "labels that mean no label; unset, NA, -1 and the like"
     )
 

@@ -4,6 +4,7 @@ import copyreg
 import dataclasses
 import dis
 import hashlib
+import re
 import sys
 import sysconfig
 import uuid
@@ -16,6 +17,7 @@ import torch
 
 from augkit._util.files import PACKAGE
 
+OUTSIDE = re.compile(r"open|environ|getenv|load\w*|(im)?read\w*|from(file|txt)|genfromtxt")
 INSTALLED = (*(sysconfig.get_path(kind) for kind in ("stdlib", "purelib")), str(PACKAGE))
 
 
@@ -31,8 +33,11 @@ def code_key(folder: str = "") -> str:
     return key_of([path.read_bytes() for path in sorted((PACKAGE / folder).rglob("*.py"))])
 
 
-def key_of(*values: Any) -> str:
-    """Equal only for equal contents, in any process. What cannot be looked into equals nothing."""
+def key_of(*values: Any, careful: bool = False) -> str:
+    """Equal only for equal contents, in any process. What cannot be looked into equals nothing.
+
+    With `careful`, nor does a user's function that may read a file or the environment.
+    """
     known: dict[int, tuple[Any, str]] = {}
 
     def key(value: Any) -> str:
@@ -41,6 +46,8 @@ def key_of(*values: Any) -> str:
         if id(value) not in known:
             known[id(value)] = value, "itself"  # holding the value keeps its id from being reused
             try:
+                if careful and reads_outside(value):
+                    raise LookupError
                 found = leaf(value) or digest(" ".join([str(type(value)), *map(key, parts(value))]))
             except Exception:  # such as an open file, or a lock
                 found = uuid.uuid4().hex
@@ -75,14 +82,16 @@ def parts(value: Any) -> Any:
         return value.co_code, value.co_names, value.co_consts
     if isinstance(value, FunctionType):
         held = [cell.cell_contents for cell in value.__closure__ or ()]
-        names = [] if is_installed(value.__globals__.get("__name__")) else reads(value.__code__)
-        read = [value.__globals__.get(name) for name in sorted(names)]
+        own = not is_installed(value.__globals__.get("__name__"))
+        read = [
+            value.__globals__.get(x) for x in sorted(names(value.__code__, "LOAD_GLOBAL")) if own
+        ]
         return value.__code__, value.__defaults__, value.__kwdefaults__, vars(value), held, read
     if isinstance(value, type | ModuleType):
-        own = {
+        held_here = {
             k: v for k, v in vars(value).items() if callable(v) or not k.endswith(("__", "_impl"))
         }
-        return getattr(value, "__bases__", ()), own
+        return getattr(value, "__bases__", ()), held_here
     if isinstance(value, MethodType):
         return value.__func__, value.__self__
     if isinstance(value, property) or hasattr(type(value), "cache_info"):
@@ -98,10 +107,18 @@ def parts(value: Any) -> Any:
     return [state] if isinstance(state, str) else [*state[:3], *(list(x or ()) for x in state[3:5])]
 
 
-def reads(code: CodeType) -> set[str]:
-    """The globals that some code reads, also from functions and comprehensions inside it."""
-    own = {op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL"}
-    return own.union(*(reads(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+def reads_outside(value: Any) -> bool:
+    if not isinstance(value, FunctionType) or is_installed(value.__globals__.get("__name__")):
+        return False
+    used = names(value.__code__, "LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
+    imported = names(value.__code__, "IMPORT_NAME")
+    return any(map(OUTSIDE.fullmatch, used)) or not all(map(is_installed, imported))
+
+
+def names(code: CodeType, *steps: str) -> set[str]:
+    """The names that some code uses in these steps, also in functions and comprehensions in it."""
+    own = {op.argval for op in dis.get_instructions(code) if op.opname in steps}
+    return own.union(*(names(x, *steps) for x in code.co_consts if isinstance(x, CodeType)))
 
 
 def is_installed(module: str | None) -> bool:

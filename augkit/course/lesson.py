@@ -71,7 +71,7 @@ class Lesson:
         return replace(child, state=self.stage_folder("child", child))
 
     def stage_folder(self, name: str, *inputs: Any) -> Path:
-        folder = self.stages / f"{name}-{key_of(code_key(), inputs)}"
+        folder = self.stages / f"{name}-{key_of(code_key(), inputs, careful=True)}"
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
