@@ -19,9 +19,9 @@ def free_policies(fill: int) -> Team:
 
 
 def nominees(finalists: list[Line], keep: int, free: Team) -> Team:
-    """The paper's join of the best, alone and with each free policy that it can be joined with."""
+    """The paper's join of the best, all finalists, and the best with each published policy."""
     best = join_best(finalists, keep)
-    team = {f"best {keep}": best}
+    team = {f"best {keep}": best, f"best {len(finalists)}": join_best(finalists, len(finalists))}
     for name, policy in free.items():
         if (policy.scale, policy.fill) == (best.scale, best.fill):
             team[f"best {keep} + {name}"] = best + policy

@@ -107,7 +107,8 @@ def cases(folder: str, parts: list[str], device: str) -> Iterator[tuple[str, lis
         return f"{trainer.settings.epochs} epochs, crop {32 * trainer.settings.crop:g} px"
 
     fast = prepare(f"{folder}/reduced-cifar10.npz", flip=True, device=device)
-    yield "`small`", *measured(fast.changed(model="small"))
+    if parts != ["signs"]:
+        yield "`small`", *measured(fast.changed(model="small"))
     for part, precision in {"fast": "auto", "float32": "float32"}.items():
         if part in parts:
             trainer = fast.changed(precision=precision)

@@ -79,8 +79,8 @@ def test_muon_evens_out_singular_values():
 
 def test_small_datasets_get_enough_steps_and_large_ones_a_cap():
     usual = augkit.Settings.of()
-    assert [usual.schedule(n) for n in (400, 4000, 50_000)] == [(50, 700), (128, 1250), (128, 5000)]
-    assert usual.replace(epochs=2).schedule(400) == (50, 16)
+    assert [usual.schedule(n) for n in (400, 4000, 50_000)] == [(48, 800), (128, 1250), (128, 5000)]
+    assert usual.replace(epochs=2).schedule(400) == (48, 17)
     assert usual.replace(epochs=160).schedule(6400) == (128, 8000)
     assert usual.replace(model="small").schedule(4000) == (128, 5000)
 

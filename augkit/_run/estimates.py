@@ -66,7 +66,7 @@ def training_seconds(trainer: Trainer, groups: list[tuple[int, float]]) -> float
 def verdict_trainings(
     trainer: Trainer, methods: int, racing: bool = False
 ) -> list[tuple[int, float]]:
-    heats = [(count, share) for count, (share, _) in zip((9, 4), HEATS, strict=True)]
+    heats = [(count, share) for count, (share, _) in zip((10, 4), HEATS, strict=True)]
     last = [(methods * trainer.settings.seeds, 1.0)]
     return heats + last if racing else last * trainer.settings.verdict
 

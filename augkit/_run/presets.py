@@ -3,7 +3,7 @@
 from typing import Any
 
 FAST = {"fast": 40, "fast-large": 90}  # the nets that train with Muon, and their epochs
-FEWEST_FAST_STEPS = 700  # a small dataset needs more epochs than that to be fitted
+FEWEST_FAST_STEPS = 800  # a small dataset needs more epochs than that to be fitted
 
 PRESETS: dict[str, dict[str, Any]] = {
     "smoke": {

@@ -181,7 +181,9 @@ class Settings(BaseModel):
     def schedule(self, images: int) -> tuple[int, int]:
         """The batch size and the number of steps, for this many training images."""
         fast = self.optimizer == "muon"
-        size = min(self.batch_size, images, max(16, images // (8 if fast else 3)))
+        # A small dataset gets small batches, or an epoch would be a step or two.
+        fitting = 16 * math.ceil(math.sqrt(images) / 8) if fast else max(16, images // 3)
+        size = min(self.batch_size, images, fitting)
         epochs = self.epochs or presets.usual_epochs(self.preset, self.model, self.pretrained)
         fewest = presets.FEWEST_FAST_STEPS if fast and not self.epochs else 1
         steps = max(math.ceil(epochs * images / size), fewest)
