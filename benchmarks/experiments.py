@@ -28,7 +28,7 @@ from augkit._data import Split
 from augkit._run import cli
 from augkit._run.evolution import unsearched_guide
 from augkit._run.flip import settled
-from augkit._run.policy_search import scorer, space_of
+from augkit._run.policy_search import space_of
 from augkit._run.preparing import prepare
 from augkit._run.results import versions
 from augkit._run.trainer import Trainer
@@ -83,15 +83,6 @@ def fresh_masks(trainer: Trainer, method: Method, seed: int) -> Figures:
 def searched(trainer: Trainer, method: Method, seed: int, *runs: str) -> Figures:
     """Each seed takes another search's policy, so that the interval covers how searches differ."""
     return tested(trainer, Method(Path(runs[seed], "policy.json")), seed)
-
-
-def proxy(trainer: Trainer, method: Method, seed: int) -> Figures:
-    """A random candidate's reward beside a whole training. Each seed draws another candidate."""
-    child = trainer.for_child()
-    space = space_of(child.settings, child.fill)
-    policies = RandomSearch(space, 2000 + seed).ask(1)
-    (reward,) = scorer(child, space)(policies, 0)
-    return {"reward": reward} | tested(trainer, Method(*policies), seed)
 
 
 def mask_leak(trainer: Trainer, method: Method, seed: int, guide_file: str) -> Figures:
@@ -167,7 +158,7 @@ def robustness(trainer: Trainer, method: Method, seed: int) -> Figures:
 
 VARIANTS = subset, random_values, random_policy, unsearched, fresh_masks, searched
 EXPERIMENTS: dict[str, Callable[..., Figures]] = {
-    run.__name__: run for run in (*VARIANTS, proxy, mask_leak, transfer, robustness)
+    run.__name__: run for run in (*VARIANTS, mask_leak, transfer, robustness)
 }
 
 

@@ -11,7 +11,6 @@ from statistics import fmean
 from typing import Any
 
 import class_pairs
-from scipy.stats import spearmanr
 from timing import markdown
 
 from augkit._util.keys import digest
@@ -24,16 +23,17 @@ from augkit.course.claims import (
     listed,
     op_usage,
     op_usage_chart,
-    policies,
     record,
 )
 from augkit.show.charts import intervals
 from augkit.show.style import Picture
-from augkit.verdicts import format_interval
+from augkit.verdicts import format_difference, format_interval
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "docs/results.md"]
 DATASETS = {"CIFAR-10": "cifar10", "SVHN": "svhn"}
+SEARCHED = {"Signs, 500": "signs", "SVHN, 1,000": "svhn", "CIFAR-10, 4,000": "cifar10"}
+SEARCHED |= {"Flowers, 450": "flowers"}
 SHIFTS = {
     "inverted": "Invert",
     "darkened": "Brightness",
@@ -76,24 +76,44 @@ def verdicts() -> str:
     return markdown(["Claim", "The paper", "Here", "Run it"], rows)
 
 
-def searches() -> str:
-    rows = []
-    for label, data in DATASETS.items():
-        ppo, random = record(f"cpu-{data}-search"), record(f"cpu-{data}-random-search")
-        best = [by_seed(f"cpu-{data}-stopped:best of {count}")[0] for count in (64, 128)]
-        best += [ppo["rescored"][0], random["rescored"][0]]
-        climb = f"{fmean(ppo['rewards'][:32]):.2f} → {fmean(ppo['rewards'][-32:]):.2f}"
-        gain = format_interval(gains(f"cpu-{data}-found", f"cpu-{data}-random-found"), "+")
-        rows.append([label, climb, *(f"{reward:.3f}" for reward in best), gain])
-    header = [
-        "Data",
-        "PPO's mean reward, first and last 32",
-        "Its best, re-scored: of 64",
-        "of 128",
+def search_table(names: dict[str, str], methods: dict[str, str]) -> list[list[str]]:
+    runs = [record(f"search-{name}") for name in names.values()]
+    return [
+        [label, *(format_interval(run["accuracy"][key]) for run in runs)]
+        for key, label in methods.items()
     ]
-    return markdown(
-        [*header, "of 256", "Random search, of 256", "Test points, PPO less random"], rows
+
+
+def headline() -> str:
+    runs = [record(f"search-{name}") for name in SEARCHED.values()]
+    best = [f"{format_interval(x['accuracy'][x['best_rival']])} ({x['best_rival']})" for x in runs]
+    none, chosen = search_table(
+        SEARCHED, {"no policy": "No policy", "policy.json": "`augkit search`"}
     )
+    lead = [format_difference(run["leads"]["best rival"]) for run in runs]
+    rows = [
+        none,
+        ["The best of six free rivals", *best],
+        chosen,
+        ["Its lead over that rival", *lead],
+    ]
+    return markdown(["Test accuracy, %", *SEARCHED], rows)
+
+
+def searches() -> str:
+    runs = [record(f"search-{name}") for name in SEARCHED.values()]
+    methods = {name: name[0].upper() + name[1:] for name in runs[0]["accuracy"]}
+    methods |= {"PPO": "PPO's best five", "random search": "Random search's best five"}
+    rows = search_table(SEARCHED, methods | {"policy.json": "**The race's winner**"})
+    for key, label in [("best rival", "Winner − best rival"), ("random search", "PPO − random")]:
+        rows.append([label, *(format_difference(run["leads"][key]) for run in runs)])
+
+    def winner(race: dict) -> str:
+        return f"own ({race['found']})" if race["winner"] == "found policy" else race["winner"]
+
+    rows.append(["Each race went to", *("; ".join(map(winner, run["races"])) for run in runs)])
+    outcomes = ("; ".join(one["outcome"] for one in run["verdicts"]) for run in runs)
+    return markdown(["Test accuracy, %", *SEARCHED], [*rows, ["Each verdict", *outcomes]])
 
 
 def rivals() -> str:
@@ -101,50 +121,22 @@ def rivals() -> str:
     for label, data in DATASETS.items():
         names = {"none": "no policy", "published": "the paper's policy"}
         names |= {"trivial": "TrivialAugment", "rand": "RandAugment"}
+        names |= {"imagenet": "the ImageNet policy", "cifar10": "the CIFAR-10 policy"}
+        names = {name: text for name, text in names.items() if record(f"cpu-{data}-{name}")}
         best = max(names, key=lambda name: fmean(by_seed(f"cpu-{data}-{name}")))
         gain = format_interval(gains(f"cpu-{data}-found", f"cpu-{data}-{best}"), "+")
-        lines.append(f"- {label}: {gain} points against the best rival, {names[best]}.")
+        lines.append(f"- {label}: {gain} points against the best recorded rival, {names[best]}.")
     return "\n".join(lines)
 
 
 def shifts() -> str:
     rows = []
     for shift, op in SHIFTS.items():
-        (policy,) = policies(f"cpu-{shift}-search")
-        steps = [step for sub in policy.sub_policies for step in sub if step.op == op]
-        level = fmean([x.level for x in steps], [x.probability for x in steps])
-        reach = f"{op} on {100 * policy.op_usage()[op]:.0f} %"
-        cells = f"cpu-{shift}-found", f"cpu-{shift}-trivial"
-        shown = [*map(cell_text, cells), format_interval(gains(*cells), "+")]
-        rows.append([shift, reach + f", at level {level:.1f}" * (op != "Invert"), *shown])
-    return markdown(["Shift", "The search chose", "Its policy", "TrivialAugment", "Points"], rows)
-
-
-def proxy() -> str:
-    rows = []
-    for label, data in DATASETS.items():
-        trained = by_seed(f"cpu-{data}-proxy:val_accuracy")
-        scores = [by_seed(f"cpu-{data}-proxy:{key}") for key in ("reward", "loss alone")]
-        ranks = [f"{spearmanr(score, trained).statistic:.2f}" for score in scores]
-        spread = f"{100 * min(trained):.1f} to {100 * max(trained):.1f}"
-        rows.append([label, str(len(trained)), spread, *ranks])
-    header = ["Data", "Candidates", "Their validation accuracy, %", "Spearman: the reward"]
-    return markdown([*header, "Validation loss alone"], rows)
-
-
-def verdict_of(name: str) -> str:
-    run = record(name)
-    rows = [
-        [rival, f"{100 * x['difference']:+.1f}", f"{low:+.1f} to {high:+.1f}", x["outcome"]]
-        for rival, x in run["verdict"]["against"].items()
-        for low, high in [[100 * end for end in x["interval"]]]
-    ]
-    return (
-        f"It took {run['wall_time'] / 60:.1f} minutes, verdict included. On "
-        f"{run['verdict']['images']:,} validation images and {len(run['seeds'])} seeds, it said:"
-        + "\n\n"
-        + markdown(["The found policy against", "Points", "Interval", "Verdict"], rows)
-    )
+        run = record(f"search-{shift}")
+        reach = f"{op} on {100 * run['op_usage'][0].get(op, 0):.0f} %"
+        shown = [format_interval(run["accuracy"][key]) for key in ("PPO", "TrivialAugment")]
+        rows.append([shift, reach, *shown, format_difference(run["leads"]["TrivialAugment"])])
+    return markdown(["Shift", "PPO chose", "Its policy", "TrivialAugment", "Points"], rows)
 
 
 def fine_tuned() -> str:
@@ -178,9 +170,16 @@ def part(name: str) -> str:
         return f"{markdown(evidence.header, evidence.rows)}\n\n{said}"
     if kind == "table":
         return markdown(figures(argument).header, figures(argument).rows)
-    if kind == "verdict":
-        return verdict_of(argument)
-    others = verdicts, searches, rivals, shifts, proxy, fine_tuned, costs, class_pairs.look_alikes
+    others = (
+        verdicts,
+        headline,
+        searches,
+        rivals,
+        shifts,
+        fine_tuned,
+        costs,
+        class_pairs.look_alikes,
+    )
     return {make.__name__: make for make in others}[kind]()
 
 
