@@ -23,8 +23,8 @@ def nominees(finalists: list[Line], keep: int, free: Team) -> Team:
     best = join_best(finalists, keep)
     team = {f"best {keep}": best, f"best {len(finalists)}": join_best(finalists, len(finalists))}
     for name, policy in free.items():
-        if (policy.scale, policy.fill) == (best.scale, best.fill):
-            team[f"best {keep} + {name}"] = best + policy
+        if policy.scale == best.scale:
+            team[f"best {keep} + {name}"] = best + replace(policy, fill=best.fill)
     return team
 
 

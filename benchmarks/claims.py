@@ -24,6 +24,7 @@ def in_order(names: list[str]) -> list[str]:
 
 def command_of(name: str) -> list[str]:
     program, *words = shlex.split(record(name)["command"])
+    words = [word.replace("/policy.json", "/controller-policy.json") for word in words]
     if program == "augkit":  # record.py names the folder itself
         words = ["benchmarks/record.py", name, *words[: words.index("--out")]]
     return [sys.executable, *words]

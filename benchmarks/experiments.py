@@ -82,7 +82,7 @@ def fresh_masks(trainer: Trainer, method: Method, seed: int) -> Figures:
 
 def searched(trainer: Trainer, method: Method, seed: int, *runs: str) -> Figures:
     """Each seed takes another search's policy, so that the interval covers how searches differ."""
-    return tested(trainer, Method(Path(runs[seed], "policy.json")), seed)
+    return tested(trainer, Method(Path(runs[seed], "controller-policy.json")), seed)
 
 
 def mask_leak(trainer: Trainer, method: Method, seed: int, guide_file: str) -> Figures:

@@ -22,7 +22,7 @@ search() {
 # Reduced CIFAR-10 takes PBA's learning rate and weight decay.
 wrn() {
   local recipe=(--preset paper --lr 0.05 --weight-decay 5e-3 --flip true --seeds "${SEEDS:-3}")
-  record wrn-found train $CIFAR "${recipe[@]}" --policy runs/gpu-cifar10-search/policy.json
+  record wrn-found train $CIFAR "${recipe[@]}" --policy runs/gpu-cifar10-search/controller-policy.json
   record wrn-published train $CIFAR "${recipe[@]}" --policy cifar10
   record wrn-cutout train $CIFAR "${recipe[@]}"
   record wrn-none train $CIFAR "${recipe[@]}" --cutout 0
@@ -40,7 +40,7 @@ patchmix() {
 
 full() {
   local recipe=(datasets/cifar10.npz --preset paper --model wrn-40-2 --flip true --seeds "${SEEDS:-3}")
-  record full-found train "${recipe[@]}" --policy runs/gpu-cifar10-search/policy.json
+  record full-found train "${recipe[@]}" --policy runs/gpu-cifar10-search/controller-policy.json
   record full-published train "${recipe[@]}" --policy cifar10
   record full-cutout train "${recipe[@]}"
   record full-none train "${recipe[@]}" --cutout 0

@@ -65,7 +65,7 @@ def figures_of(result: Result) -> dict:
     if result["command"] == "search":
         figures["rewards"] = [x["reward"] and round(x["reward"], 4) for x in result.history]
         figures["rescored"] = [line["rescored"] for line in result["finalists"]]
-        figures["policy"] = result.policy.to_dict()
+        figures["policy"] = result.controller_policy.to_dict()
     if result["command"] == "evolve":
         figures["best_fitness"] = [round(line["best"], 4) for line in result.history]
         figures["guide"] = result.guide.to_dict()

@@ -48,6 +48,7 @@ def test_a_limit_caps_the_preset_and_yields_to_the_reader(begin):
         == gpu.settings.candidates
         > 20
     )
+    assert "max_steps" not in begin(epochs=999).options(max_steps=20)
     assert begin(candidates=999).options(candidates=20)["candidates"] == 999
 
 

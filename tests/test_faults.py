@@ -112,9 +112,9 @@ def test_finished_rounds_are_not_scored_again(data, tmp_path, capsys):
 def test_cut_off_files_are_made_again(npz, tmp_path, unbroken):
     with pytest.raises(KeyboardInterrupt):
         augkit.search(npz, tmp_path, watch=stop_after(3), **SIZES)
-    for name in ("state/child.pt", "state/scores.jsonl", "history.jsonl"):
+    for name in (*tmp_path.glob("state/child-*.pt"), "state/scores.jsonl", "history.jsonl"):
         os.truncate(tmp_path / name, (tmp_path / name).stat().st_size - 30)
-    with pytest.warns(UserWarning, match=r"child\.pt is damaged"):
+    with pytest.warns(UserWarning, match=r"child-\w+\.pt is damaged"):
         assert outcome(augkit.search(npz, tmp_path, **SIZES).out) == unbroken
 
 
@@ -125,7 +125,7 @@ def test_a_checkpoint_cannot_run_code(npz, tmp_path, unbroken):
 
     with pytest.raises(KeyboardInterrupt):
         augkit.search(npz, tmp_path, watch=stop_after(1), **SIZES)
-    torch.save(Touch(), tmp_path / "state/child.pt")
+    torch.save(Touch(), *tmp_path.glob("state/child-*.pt"))
     with pytest.warns(UserWarning, match="damaged"):
         assert outcome(augkit.search(npz, tmp_path, **SIZES).out) == unbroken
     assert not (tmp_path / "ran").exists()

@@ -127,3 +127,10 @@ def test_a_diverged_f_t_gives_no_guide(data, tmp_path):
     with pytest.raises(ValueError, match="f_T diverged"):
         augkit.evolve(data, tmp_path, preset="smoke", **wild)
     assert not list(tmp_path.glob("guide.json")) + list(tmp_path.glob("report.html"))
+
+
+def test_a_class_too_small_to_split_does_not_stop_an_evolution(arrays, tmp_path):
+    labels = np.where(np.arange(96) < 2, 3, arrays["y_train"])
+    assert augkit.evolve(
+        (arrays["x_train"], labels), tmp_path, preset="smoke", flip=False
+    ).guide.pairs

@@ -12,7 +12,7 @@ from augkit._run.policy_search import scorer, space_of
 from augkit._run.preparing import prepare
 from augkit.controller import Controller, RandomSearch, Space
 from augkit.ppo import PPO, clipped_objective
-from augkit.racing import race
+from augkit.racing import free_policies, nominees, race
 from augkit.rewards import calibrated_loss
 from augkit.searching import rescored_finalists, search_policies
 
@@ -160,6 +160,12 @@ def test_teams_race_apart_in_longer_and_longer_heats():
     teams, heats = race([dict.fromkeys("abc"), dict.fromkeys("x"), {}], accuracies)
     assert list(map(list, teams)) == [["b"], ["x"], []]
     assert [list(heat["accuracy"]) for heat in heats] == [["a", "b", "c"], ["a", "b"]]
+
+
+def test_the_best_are_joined_with_published_policies_whatever_their_fill():
+    finalists = [{"policy": one.to_dict()} for one in RandomSearch(Space(fill=89)).ask(4)]
+    team = nominees(finalists, 2, free_policies(fill=90))
+    assert sorted(map(len, team.values())) == [10, 20, 35, 35, 35]
 
 
 class Only:

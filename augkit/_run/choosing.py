@@ -19,10 +19,14 @@ FOUND, NONE = "found policy", "no policy"
 HALVES = ("search_val", "verdict_val")
 
 
+def used(policy: Policy) -> set[str]:
+    return {op for op, share in policy.op_usage().items() if share}
+
+
 def free_rivals(trainer: Trainer) -> Team:
     """A user who names fewer ops wants no others in the result."""
     allowed, free = set(space_of(trainer.settings).ops), free_policies(trainer.fill)
-    return {name: policy for name, policy in free.items() if allowed >= policy.op_usage().keys()}
+    return {name: policy for name, policy in free.items() if allowed >= used(policy)}
 
 
 def accuracies(trainer: Trainer, named: Mapping[str, Tensor]) -> dict[str, float]:

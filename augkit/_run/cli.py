@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import augkit
-from augkit._run.settings import Settings
+from augkit._run.settings import RETIRED, Settings
 
 COMMANDS = {
     "search": "search for an AutoAugment policy, and say whether it helped",
@@ -29,6 +29,8 @@ def add_settings(command: argparse.ArgumentParser) -> None:
         text = field.description if default is None else f"{field.description} [{default}]"
         switch: dict[str, Any] = {"nargs": "?", "const": True} if field.annotation is bool else {}
         group.add_argument(f"--{name.replace('_', '-')}", metavar="X", help=text, **switch)
+    for name in RETIRED:
+        group.add_argument(f"--{name}", help=argparse.SUPPRESS)
 
 
 def build_parser() -> Parser:

@@ -13,13 +13,20 @@ from typing import Any
 from augkit._run import estimates, journal
 from augkit._run.checkpoints import save_state
 from augkit._run.choosing import choose
-from augkit._run.evolution import breeder_of, check_fit, fitness_of, train_f_t, unsearched_guide
+from augkit._run.evolution import (
+    breeder_of,
+    check_fit,
+    check_held_out,
+    fitness_images,
+    fitness_of,
+    train_f_t,
+    unsearched_guide,
+)
 from augkit._run.experiments import Method, answers, run_trials
 from augkit._run.policy_search import as_judged, find_finalists, space_of
 from augkit._run.preparing import carry_out, prepare
 from augkit._run.results import Result
 from augkit._run.trainer import Trainer
-from augkit.fitness import examples_by_class
 from augkit.genetic import Individual, evolve_guide
 from augkit.guide import Guide
 from augkit.ops import OPS
@@ -81,7 +88,7 @@ def evolve(
     check_fit(trainer)
     if not fitness:
         check_fit(trainer.changed(flip=False).for_child(all_images=True))
-        examples_by_class(trainer.data.search_val, names, 1)
+        check_held_out(trainer)
 
     def own_fitness(population: list[Individual]) -> list[float]:
         return [fitness(Guide(grid, names, one)) for one in population] if fitness else []
@@ -92,7 +99,7 @@ def evolve(
             seconds = estimates.training_seconds(child, [(1, 1)])
             seconds += estimates.training_seconds(trainer, estimates.verdict_trainings(trainer, 4))
             print(f"About {estimates.minutes(seconds)} of training, and the generations on top")
-            score = fitness_of(train_f_t(child), child.data.search_val, names, s)
+            score = fitness_of(train_f_t(child), fitness_images(child), names, s)
         guide, _ = evolve_guide(
             own_breeder or breeder_of(len(names), s),
             journal.replaying(lambda population, _: score(population), out),

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import torch
 from torch import nn
 
 from augkit._data import Split
@@ -54,6 +55,23 @@ def train_f_t(child: Trainer) -> WithPatchHead:
         raise ValueError("f_T needs a trained patch head, so patch_weight must be above 0")
     train_once(child, "f_T", f_t, None, **how)
     return f_t
+
+
+def check_held_out(trainer: Trainer) -> None:
+    """Only a class that was too small to split may lack images to score its masks on."""
+    data = trainer.data
+    split = {*data.val.labels.tolist(), *data.test.labels.tolist()}
+    if lacking := sorted(split - set(data.search_val.labels.tolist())):
+        raise ValueError(
+            f"class {data.class_names[lacking[0]]!r} has no held-out image to score masks on"
+        )
+
+
+def fitness_images(child: Trainer) -> Split:
+    """The search's half of validation, and the training images of classes that it lacks."""
+    val, train = child.data.search_val, child.data.train
+    rare = train[~torch.isin(train.labels, val.labels)]
+    return Split(torch.cat([val.images, rare.images]), torch.cat([val.labels, rare.labels]))
 
 
 def fitness_of(f_t: WithPatchHead, held_out: Split, names: list[str], s: Settings) -> PatchFitness:

@@ -62,11 +62,9 @@ def from_first_release(stored: dict, identity: dict, settings: Settings) -> dict
     meant = identity | Settings.of(**then).model_dump(mode="json")
     usual = {"epochs": presets.usual_epochs(meant["preset"], meant["model"], meant["pretrained"])}
     usual |= {"child_epochs": 120, "max_steps": 5000, "child_max_steps": 5000}
-    same = [
-        key
-        for key in identity
-        if key not in stored or stored[key] in (meant[key], meant[key] or usual.get(key))
-    ]
+    meant |= {key: usual[key] for key in usual if not meant[key] and key not in then}
+    new = identity.keys() - stored.keys() - then.keys()  # settings that 0.1 did not have
+    same = new | {key for key in identity.keys() & stored.keys() if stored[key] == meant[key]}
     return stored | {key: identity[key] for key in same}
 
 

@@ -13,6 +13,7 @@ from tqdm.auto import tqdm
 
 from augkit._run.checkpoints import remembered
 from augkit._run.cluster import on_ray
+from augkit._util.keys import key_of
 from augkit.seeding import one_thread
 
 if TYPE_CHECKING:
@@ -90,9 +91,11 @@ def run_all(
 def train_once(trainer: "Trainer", name: str, model: nn.Module, augment: Any, **how: Any) -> None:
     """Train the one model that a search builds on, or load it if this run already has."""
 
+    label, name = name, f"{name}-{key_of(trainer.settings)}"
+
     def weights() -> dict:
         fit = partial(trainer.fit, name=name, **how)
-        side_by_side(trainer, fit, [(model, augment, trainer.settings.seed)], name)
+        side_by_side(trainer, fit, [(model, augment, trainer.settings.seed)], label)
         return model.state_dict()
 
     model.load_state_dict(remembered(trainer.path(name), weights))

@@ -1,6 +1,7 @@
 """What every command does around its own work: settings, data, the folder, result.json."""
 
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -83,6 +84,8 @@ def carry_out(
     `own` holds the user's own functions and objects, by what each is for.
     """
     settings, data = trainer.settings, trainer.data
+    if settings.minutes and command != "search":
+        warnings.warn(f"`minutes` limits a policy search, and not `{command}`", stacklevel=3)
     own = {"model factory": trainer.factory, **own}
 
     def own_code() -> dict[str, str | None]:

@@ -19,6 +19,7 @@ def setting(default: Any, description: str, **limits: Any) -> Any:
 
 
 Share = Annotated[float, Field(ge=0, le=1)]
+RETIRED = {"forgetting", "hardness"}  # stored runs hold them
 # These say where a run works and not what it is, so a run may resume with others.
 PLACE_SETTINGS = {"device", "workers", "ray_address", "memory_gb", "stream"}
 Rate = Annotated[float, Field(ge=0, le=1e6)]
@@ -134,7 +135,7 @@ class Settings(BaseModel):
     @classmethod
     def of(cls, preset: str = "quick", /, **overrides: Any) -> "Settings":
         """A preset with single settings overridden. Text is read as it would be from a shell."""
-        for name in overrides.keys() & {"forgetting", "hardness"}:  # stored runs may hold them
+        for name in overrides.keys() & RETIRED:
             warnings.warn(f"the reward no longer has a {name} term", FutureWarning, stacklevel=2)
             del overrides[name]
         for name in overrides.keys() - cls.model_fields.keys():

@@ -4,6 +4,7 @@ import copyreg
 import dataclasses
 import dis
 import hashlib
+import os
 import re
 import sys
 import sysconfig
@@ -17,8 +18,12 @@ import torch
 
 from augkit._util.files import PACKAGE
 
-OUTSIDE = re.compile(r"open|environ|getenv|load\w*|(im)?read\w*|from(file|txt)|genfromtxt")
-INSTALLED = (*(sysconfig.get_path(kind) for kind in ("stdlib", "purelib")), str(PACKAGE))
+OUTSIDE = re.compile(
+    r"open|environ|getenv|argv|r?glob|listdir|subprocess|load\w*|(im)?read\w*|\w*from(file|txt)"
+)
+INSTALLED = tuple(
+    f"{x}{os.sep}" for x in (*map(sysconfig.get_path, ("stdlib", "purelib")), PACKAGE)
+)
 
 
 def digest(content: Any) -> str:

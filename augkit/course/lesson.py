@@ -58,6 +58,7 @@ class Lesson:
             Settings.of(**self.asked | {"pretrained": False}) if from_scratch else self.settings
         )
         capped = limits.keys() - self.overrides.keys()
+        capped -= {name.replace("epochs", "max_steps") for name in self.overrides}
         caps = {name: min(limits[name], getattr(settings, name) or math.inf) for name in capped}
         return settings.overrides() | {"flip": self.flip} | caps
 
