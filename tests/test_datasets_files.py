@@ -223,6 +223,7 @@ def test_a_table_gives_splits(root):
     [
         (ROWS, "needs a header"),
         ("path,label\n", "lists no images"),
+        ("path,label\ncat/1.bmp,\n", "none of the 1 images has a label"),
         ("path,label,label\n" + ROWS, "two columns named label"),
         ("path,label\n" + ROWS, "line 2: too many cells"),
         ("path,label,split\n" + ROWS, "line 2: .* not 'g0'"),

@@ -241,7 +241,7 @@ def test_a_photo_and_its_saved_again_copy_stay_together(tmp_path, suffix, side):
         small = photo.resize((int(100 * side), int(90 * side)))
         small.save(folder / f"{n} copy.{suffix}", quality=70)
     data = load_dataset(tmp_path, size=16)
-    assert "36 images are copies" in data.summary() and len(data.train.units.unique()) * 2 == len(
+    assert "36 image(s) are copies" in data.summary() and len(data.train.units.unique()) * 2 == len(
         data.train
     )
 

@@ -126,6 +126,8 @@ def clean_labels(
     shortest = {meant[x]: x for x in sorted(meant, key=lambda x: (len(x), x), reverse=True)}
     name = {cell: shortest[meant[x]] for cell, x in spelt.items() if meant[x] not in blank}
     rows, notes = [row for row, cell in enumerate(cells) if cell in name], []
+    if not rows:
+        raise ValueError(f"none of the {len(cells):,} images has a label")
     if len(rows) < len(cells):
         marks = a_few(sorted({repr(spelt[cell]) for cell in spelt.keys() - name.keys()}))
         notes.append(f"{len(cells) - len(rows):,} unlabelled rows left out, marked {marks}")

@@ -42,7 +42,7 @@ def split_up(listing: Listing, copies: np.ndarray, seed: int) -> Listing:
         made = " and ".join(SPLITS[split] for split in sorted(missing))
         notes.append(f"{made} cut from the training images with split_seed={seed}")
         if repeats := len(copies) - len(np.unique(copies)):
-            notes.append(f"{repeats:,} images are copies of others, and no cut parts them")
+            notes.append(f"{repeats:,} image(s) are copies of others, and no cut parts them")
     if small:
         names = a_few([listing.class_names[label] for label in small])
         notes.append(f"too small to split, so only trained on and never scored: {names}")
