@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -77,8 +78,10 @@ def survey(items: Sequence[Item]) -> tuple[np.ndarray, depth.Range | None]:
         as_bright = abs(gap[..., 0].mean()) < (1.5 if seen[a].size == seen[b].size else 4)
         return as_bright and grey < min(0.3 * ours[..., 0].std(), 12) and max(colours) < 12
 
-    pairs = [pair for pair in look_alikes(seen) if confirmed(*pair)]
-    return splitting.joined(len(firsts), pairs)[same], scale
+    pairs = look_alikes(seen)
+    files = [firsts[a] for a, _ in pairs]
+    sure = pixels.on_every_core(lambda n: confirmed(*pairs[n]), files, "Comparing look-alikes")
+    return splitting.joined(len(firsts), list(compress(pairs, list(sure))))[same], scale
 
 
 def look_alikes(seen: dict[int, Glance]) -> list[tuple[int, int]]:
