@@ -115,8 +115,8 @@ def class_of(above: Above, level: int, known: dict[str, str]) -> str | None:
     return name if name and not NO_CLASS.fullmatch(name) else None
 
 
-def read_folders(root: Path, class_level: int | None = None) -> Listing:
-    files = list(walk(str(root)))
+def read_folders(root: Path, files: list[tuple[Above, str]], class_level: int | None) -> Listing:
+    """`files` is all that `walk` finds under `root`."""
     folders = Counter(above for above, path in files if path.lower().endswith(SUFFIXES))
     for above in strays(folders):
         del folders[above]

@@ -129,13 +129,14 @@ def read_named(source: str | os.PathLike, options: Options) -> tuple[str, Listin
 
 def read_folder(path: Path, options: Options) -> Listing:
     """By its class folders, or else by the one table that it holds."""
-    tables = [file for _, file in folders.walk(str(path)) if file.lower().endswith(TABLES[:2])]
+    files = list(folders.walk(str(path)))
+    tables = [file for _, file in files if file.lower().endswith(TABLES[:2])]
     if len(tables) != 1 or options.class_level:
-        return folders.read_folders(path, options.class_level)
+        return folders.read_folders(path, files, options.class_level)
     name, listing = text(Path(tables[0]).name), None
     if not (options.path_column or options.label_column or options.image_folder):
         with suppress(folders.NoClasses):
-            listing = folders.read_folders(path)
+            listing = folders.read_folders(path, files, None)
     try:
         listed = table.read_table(Path(tables[0]), options)
     except (ValueError, FileNotFoundError) as error:

@@ -23,9 +23,9 @@ def used(policy: Policy) -> set[str]:
     return {op for op, share in policy.op_usage().items() if share}
 
 
-def free_rivals(trainer: Trainer) -> Team:
+def within_ops(free: Team, trainer: Trainer) -> Team:
     """A user who names fewer ops wants no others in the result."""
-    allowed, free = set(space_of(trainer.settings).ops), free_policies(trainer.fill)
+    allowed = set(space_of(trainer.settings).ops)
     return {name: policy for name, policy in free.items() if allowed >= used(policy)}
 
 
@@ -48,7 +48,7 @@ def choose(trainer: Trainer, finalists: list[Line], racing: bool) -> tuple[Team,
     own, rivals = {FOUND: join_best(finalists, s.keep)}, free_policies(trainer.fill)
     rival = {"TrivialAugment": rivals["TrivialAugment"]}
     if racing:
-        free = free_rivals(trainer)
+        free = within_ops(rivals, trainer)
         (own, best_free), heats = race([nominees(finalists, s.keep, free), free], heat)
         rival = best_free or rival
     ((entry, found),) = own.items()
