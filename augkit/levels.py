@@ -16,7 +16,7 @@ Scale = dict[str, Callable[[int], Magnitudes]]
 LEVELS = 10
 FINE_LEVELS = 31  # RandAugment's and TrivialAugment's
 ENHANCERS = ("Contrast", "Color", "Brightness", "Sharpness")
-WITHOUT_LEVEL = ("AutoContrast", "Invert", "Equalize")
+WITHOUT_LEVEL = ("AutoContrast", "Invert", "Equalize", "VerticalFlip", "QuarterTurn")
 
 
 def signed(values: Iterable[float], centre: float = 0) -> Magnitudes:
@@ -52,13 +52,19 @@ def torchvision_scale(
         # torchvision lacks these two, so we cut the paper's ranges in its manner.
         "Cutout": lambda side: unsigned(map(round, ramp(0, 60 / 331 * side))),
         "SamplePairing": lambda _: unsigned(ramp(0, 0.4)),
+        # The ops beyond the paper
+        "QuarterTurn": lambda _: signed([90] * levels),
+        "Zoom": lambda _: [(factor, 1 / factor) for factor in ramp(1, 1.45)],
+        "Hue": lambda _: signed(ramp(0, 0.18)),
+        "Blur": lambda _: unsigned(ramp(0, 1.8)),
+        "Noise": lambda _: unsigned(ramp(0, 27)),
     }
 
 
 def google_scale() -> Scale:
     """The authors' CIFAR code. Its pixel counts are for 32 px; ours grow with the side."""
     levels = range(LEVELS)
-    return {
+    return torchvision_scale(LEVELS) | {
         "ShearX": lambda _: signed(0.03 * level for level in levels),
         "ShearY": lambda _: signed(0.03 * level for level in levels),
         "TranslateX": lambda side: signed(level * side // 32 for level in levels),
@@ -67,7 +73,6 @@ def google_scale() -> Scale:
         "Solarize": lambda _: unsigned(256 - 256 * level // 10 for level in levels),
         "Posterize": lambda _: unsigned(4 - 4 * level // 10 for level in levels),
         **dict.fromkeys(ENHANCERS, lambda _: unsigned(0.1 + 0.18 * level for level in levels)),
-        **dict.fromkeys(WITHOUT_LEVEL, lambda _: unsigned([0] * LEVELS)),
         "Cutout": lambda side: unsigned(2 * level * side // 32 for level in levels),
         "SamplePairing": lambda _: unsigned(0.04 * level for level in levels),
     }
@@ -84,7 +89,7 @@ SCALES = {
 
 
 def magnitudes(op: str, scale: str, height: int, width: int) -> Magnitudes:
-    """For each level of one of the paper's ops, its magnitudes on images of this size."""
+    """For each level of one of our ops, its magnitudes on images of this size."""
     side = {"TranslateX": width, "TranslateY": height}.get(op, min(height, width))
     return SCALES[scale][op](side)
 

@@ -4,7 +4,6 @@ A magnitude is a number, or an N,1,1,1 tensor with one for each image. The arith
 which the paper used. A GPU runs these functions; the CPU's faster kernels are tested against them.
 """
 
-import math
 import reprlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,12 +11,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from augkit import photo_ops
 from augkit._kernels.inputs import on_batch
 from augkit._util import checks
 from augkit.levels import WITHOUT_LEVEL, count_levels, magnitudes, policy_scale
+from augkit.warps import ONE, affine, coordinates, rotation, warp
 
 Number = float | Tensor
-ONE = 1 << 16  # Pillow counts coordinates in whole 65,536ths of a pixel
 
 
 def shear_x(images: Tensor, slope: float, fill: int = 128) -> Tensor:
@@ -127,34 +127,6 @@ def blank(images: Tensor, *box_and_fill: Any) -> Tensor:
     return torch.where(((top <= y) & (y < bottom)) & ((left <= x) & (x < right)), fill, images)
 
 
-def warp(images: Tensor, matrix: tuple, fill: int | Tensor) -> Tensor:
-    """Pixel (x, y) is copied from (ax + by + c, dx + ey + f), or filled if that lies outside."""
-    (y, x), (a, b, c, d, e, f), (height, width) = coordinates(images), matrix, images.shape[2:]
-    from_x, from_y = (a * x + c + b * y) // ONE, (d * x + f + e * y) // ONE
-    near_x, near_y = from_x.clamp(0, width - 1), from_y.clamp(0, height - 1)
-    index = (near_y * width + near_x).long().expand_as(images).flatten(2)
-    moved = images.flatten(2).gather(2, index).view_as(images)
-    return torch.where((near_x == from_x) & (near_y == from_y), moved, fill)
-
-
-def affine(a: float, b: float, c: float, d: float, e: float, f: float) -> tuple[int, ...]:
-    """A matrix for `warp`, which samples at the centres of pixels."""
-    centred = (a, b, c + a / 2 + b / 2, d, e, f + d / 2 + e / 2)
-    return tuple(math.floor(value * ONE + 0.5) for value in centred)
-
-
-def rotation(degrees: float, height: int, width: int) -> tuple[int, ...]:
-    """Anticlockwise about the centre."""
-    angle, x, y = -math.radians(degrees % 360), width / 2, height / 2
-    cos, sin = round(math.cos(angle), 15), round(math.sin(angle), 15)
-    return affine(cos, sin, -cos * x - sin * y + x, -sin, cos, sin * x - cos * y + y)
-
-
-def coordinates(images: Tensor) -> tuple[Tensor, Tensor]:
-    y, x = (torch.arange(n, dtype=torch.int32, device=images.device) for n in images.shape[2:])
-    return y[:, None], x
-
-
 class Op(NamedTuple):
     function: Callable[..., Tensor]
     own: bool = False  # a user's, which is called as function(images, strength)
@@ -171,11 +143,18 @@ OPS = {
 }
 PAPER_OPS = tuple(OPS)
 TORCHVISION_OPS = PAPER_OPS[:14]
+WARPS |= {"QuarterTurn": photo_ops.quarter_turn, "Zoom": photo_ops.zoom}
+OPS |= {
+    **{"VerticalFlip": Op(photo_ops.vertical_flip), "QuarterTurn": Op(photo_ops.quarter_turn)},
+    **{"Zoom": Op(photo_ops.zoom), "Hue": Op(photo_ops.hue)},
+    **{"Blur": Op(photo_ops.blur), "Noise": Op(photo_ops.noise)},
+}
+PHOTO_OPS = tuple(OPS)[len(PAPER_OPS) :]
 
 
 def op_name(text: Any) -> str:
     """The op's own spelling of `text`, whatever its letter case."""
-    for name in OPS:
+    for name in reversed(OPS):  # a user's "blur" comes before our "Blur"
         if isinstance(text, str) and name.lower() == text.strip().lower():
             return name
     raise ValueError(
@@ -188,13 +167,14 @@ def register_op(name: str, function: Callable[[Tensor, float], Tensor]) -> None:
     """Add an op: `function(images, strength)` maps a uint8 N,C,H,W batch to one like it.
 
     `strength` is level / 9. Registering a name again replaces it, so a notebook cell can rerun.
+    Only the names of the paper's 16 are taken.
     """
     if not isinstance(name, str) or not name.isidentifier():
-        raise ValueError(f"an op's name must be one word, such as 'Blur', got {name!r}")
+        raise ValueError(f"an op's name must be one word, such as 'Fog', got {name!r}")
     if not callable(function):
         raise TypeError(f"op {name} needs a function(images, strength), got {function!r}")
-    for other in OPS:
-        if other.lower() == name.lower() and (other != name or other in PAPER_OPS):
+    for other, op in OPS.items():
+        if other.lower() == name.lower() and (other in PAPER_OPS or (op.own and other != name)):
             raise ValueError(f"the name {name!r} is taken by the op {other}")
     OPS[name] = Op(function, own=True)
 
@@ -209,7 +189,7 @@ def apply_op(
     *,
     generator: torch.Generator | None = None,
 ) -> Any:
-    """Apply one op for certain. Only Cutout's place and SamplePairing's partner are drawn."""
+    """Apply one op for certain. Only Cutout's place, a partner and Noise's seed are drawn."""
     op, top = op_name(op), count_levels(policy_scale(scale)) - 1
     level = checks.whole("level", level, 0, top)
     function, fill = OPS[op].function, checks.whole("fill", fill, 0, 255)
@@ -220,7 +200,7 @@ def apply_op(
         n, _, height, width = batch.shape
         if OPS[op].own:
             return checks.like(batch, function(batch.clone(), level / top), op)
-        if op in WITHOUT_LEVEL:
+        if op in WITHOUT_LEVEL and op not in WARPS:
             return function(batch)
         magnitude = magnitudes(op, scale, height, width)[level][sign < 0]
         draws = torch.rand(2, n, 1, 1, 1, generator=generator, device="cpu").to(batch.device)
@@ -228,6 +208,8 @@ def apply_op(
             return function(
                 batch, magnitude, (draws[0] * height).int(), (draws[1] * width).int(), fill
             )
+        if op == "Noise":
+            return function(batch, magnitude, (draws[0] * 2**24).long())
         if op == "SamplePairing":  # with any image but itself
             others = (
                 torch.arange(1, n + 1, device=batch.device) + (draws[0].flatten() * (n - 1)).long()

@@ -4,8 +4,9 @@ import math
 import reprlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
+from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -148,13 +149,16 @@ class Policy:
         except ValueError as error:
             raise ValueError(f"{path} is not a valid policy: {error}") from None
 
-    def to_torchvision(self) -> Any:
-        """The policy and its base augmentation, made of torchvision's own classes."""
-        return export.to_torchvision(self)
+    def to_torchvision(self, size: int | Sequence[int] | None = None) -> Any:
+        """The policy and its base augmentation in torchvision's own classes, at any `size`."""
+        names: dict[str, Any] = {}
+        exec(self.to_snippet(size), names)  # it holds only checked names and numbers
+        return names["transform"]
 
-    def to_snippet(self) -> str:
+    def to_snippet(self, size: int | Sequence[int] | None = None) -> str:
         """Python source that builds the same `transform`, and needs no augkit."""
-        return export.to_snippet(self)
+        sides = (size, size) if isinstance(size, Integral) else size
+        return export.to_snippet(self if sides is None else replace(self, size=sides))  # type: ignore[arg-type]
 
     def __str__(self) -> str:
         return repr(self._table())

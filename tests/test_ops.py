@@ -194,7 +194,7 @@ def test_apply_op_takes_the_level_and_the_sign(op, sign):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (("Blur", 3), "unknown op 'Blur'"),
+        (("Fog", 3), "unknown op 'Fog'"),
         (("Rotate", 10), "level"),
         (("Rotate", 3, 0), "sign"),
         (("Rotate", 3, 1, "huge"), "scale"),

@@ -97,7 +97,7 @@ def test_tables():
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"Cutout"', '"Blur"', "sub-policy 2, step 1: unknown op 'Blur'"),
+        ('"Cutout"', '"Fog"', "sub-policy 2, step 1: unknown op 'Fog'"),
         ("0.7", "70", "probability must be a number from 0 to 1, got 70"),
         ("0.7", "NaN", "probability"),
         ("0.7", '"0.7"', "probability"),

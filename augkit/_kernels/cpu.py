@@ -14,7 +14,8 @@ from numpy import float32, int32, ndarray, uint8, uint16, uint32, uint64
 from augkit._kernels import steps as ids
 from augkit._kernels.jit import jit, jit_borrowing
 from augkit._kernels.steps import FILL, KERNEL, USER
-from augkit.ops import ONE
+from augkit.photo_ops import RADIUS
+from augkit.warps import ONE
 
 MIN_BYTES_PER_THREAD = 2**21  # less work than this does not pay for starting a thread
 
@@ -55,7 +56,7 @@ def _run(images: ndarray, plan: ndarray, originals: ndarray, out: ndarray) -> No
         originals.reshape(len(originals), channels, area),
         out.reshape(count, channels, area),
         np.empty((channels, area), uint8),
-        np.empty(max(2 * area + 1, 1024), uint32),
+        np.empty(max(2 * area + 2 * RADIUS * (height + width), 1024), uint32),
         width,
     )
 
@@ -95,6 +96,8 @@ def _step(
         _warp(source, target, step, work, width)
     elif kernel == ids.COLOR and len(source) == 3:
         _color(source, target, factor)
+    elif kernel == ids.HUE and len(source) == 3:
+        _hue(source, target, factor)
     else:
         level = _mean_grey(source) if kernel == ids.CONTRAST else uint8(0)
         for channel in range(len(source)):
@@ -113,7 +116,11 @@ def _step(
                 _sharpness(old, new, factor, width)
             elif kernel == ids.PAIR:
                 _pair(old, new, originals[step[2], channel], factor)
-            else:  # Color, on a grey image
+            elif kernel == ids.BLUR:
+                _blur(old, new, step, work.view(uint8), width)
+            elif kernel == ids.NOISE:
+                _noise(old, new, factor, uint32(step[2] * 251 + channel * len(old)))
+            else:  # Color or Hue, on a grey image
                 _copy(old, new)
 
 
@@ -296,6 +303,72 @@ def _sharpness(old: ndarray, new: ndarray, factor: float, width: int) -> None:
 def _pair(old: ndarray, new: ndarray, partner: ndarray, weight: float) -> None:
     for i in range(len(old)):
         new[i] = _blend(old[i], partner[i], weight)
+
+
+@jit_borrowing
+def _hue(source: ndarray, target: ndarray, turn: float) -> None:
+    red, green, blue = _channels(source)
+    new_red, new_green, new_blue = _channels(target)
+    for i in range(len(red)):
+        r, g, b = float32(red[i]), float32(green[i]), float32(blue[i])
+        high = max(r, g, b)
+        side = high - min(r, g, b)
+        place = side + side + b - r if high == g else float32(4) * side + r - g
+        place = (g - b if high == r else place) + np.rint(float32(6) * side * turn)
+        new_red[i] = int32(high - _below_high(place + float32(5) * side, side))
+        new_green[i] = int32(high - _below_high(place + float32(3) * side, side))
+        new_blue[i] = int32(high - _below_high(place + side, side))
+
+
+@jit_borrowing
+def _below_high(place: float, side: float) -> float:
+    lap = float32(6) * side
+    place = place + lap if place < 0 else place - lap if place >= lap else place
+    place = place - lap if place >= lap else place
+    return max(min(place, float32(4) * side - place, side), float32(0))
+
+
+@jit_borrowing
+def _blur(old: ndarray, new: ndarray, step: ndarray, work: ndarray, width: int) -> None:
+    """Each pass filters a padded copy of the plane as one long row."""
+    area, wide, margin = len(old), width + 2 * RADIUS, RADIUS * width
+    for n in range(RADIUS):
+        _copy(old[:width], work[n * width :])
+        _copy(old[area - width :], work[margin + area + n * width :])
+    _copy(old, work[margin:])
+    _filter(work, new, step, width)
+    for y in range(area // width):
+        line, padded = new[y * width : (y + 1) * width], work[y * wide :]
+        _copy(line, padded[RADIUS:])
+        for n in range(RADIUS):
+            padded[n], padded[RADIUS + width + n] = line[0], line[width - 1]
+    rows = area // width * wide
+    _filter(work, work[rows : 2 * rows - 2 * RADIUS], step, 1)
+    for y in range(area // width):
+        _copy(work[rows + y * wide :][:width], new[y * width :])
+
+
+@jit_borrowing
+def _filter(x: ndarray, new: ndarray, step: ndarray, gap: int) -> None:
+    w1, w2, w3, w4 = uint16(step[1]), uint16(step[2]), uint16(step[3]), uint16(step[4])
+    w0 = uint16(256 - 2 * (w1 + w2 + w3 + w4))
+    b, c, d, e = x[gap:], x[2 * gap :], x[3 * gap :], x[4 * gap :]
+    f, g, h, k = x[5 * gap :], x[6 * gap :], x[7 * gap :], x[8 * gap :]
+    for i in range(len(new)):
+        near = w0 * e[i] + w1 * (d[i] + f[i]) + w2 * (c[i] + g[i])
+        new[i] = uint16(near + w3 * (b[i] + h[i]) + w4 * (x[i] + k[i]) + uint16(128)) >> uint16(8)
+
+
+@jit_borrowing
+def _noise(old: ndarray, new: ndarray, sigma: float, first: int) -> None:
+    for i in range(len(old)):
+        bits = uint32(first + uint32(i))
+        bits = uint32(uint32(bits ^ bits >> 15) * uint32(0x21F0AAAD))
+        bits = uint32(uint32(bits ^ bits >> 15) * uint32(0x735A2D97))
+        bits = uint32(bits ^ bits >> 15)
+        total = int32((bits & 255) + (bits >> 8 & 255) + (bits >> 16 & 255) + (bits >> 24) - 510)
+        value = int32(float32(old[i]) + np.rint(float32(total) * sigma * float32(1 / 147.8)))
+        new[i] = uint8(min(max(value, int32(0)), int32(255)))
 
 
 @jit_borrowing

@@ -10,9 +10,10 @@ import torch
 
 from augkit._kernels import steps
 from augkit._kernels.jit import jit_borrowing
-from augkit._kernels.steps import BOX, COLUMNS, FILL, KERNEL, PAIR, SKIP, WARP
+from augkit._kernels.steps import BOX, COLUMNS, FILL, KERNEL, NOISE, PAIR, SKIP, WARP
 from augkit.levels import count_levels
-from augkit.ops import ONE, OPS
+from augkit.ops import OPS
+from augkit.warps import ONE
 
 MAX_CACHED_SIZES = 256
 
@@ -60,7 +61,7 @@ class Planner:
         ]
         self.menu = self._menu(sub_policies)
         self.moves = bool(crop or flip)
-        self.places = bool(cutout) or "Cutout" in self.ops or "SamplePairing" in self.ops
+        self.places = bool(cutout) or bool({"Cutout", "SamplePairing", "Noise"} & {*self.ops})
         self._tables: dict[tuple[int, int], tuple[np.ndarray, int, int]] = {}
 
     def draw(self, count: int, height: int, width: int, generator: torch.Generator | None) -> Plan:
@@ -165,6 +166,8 @@ def _draw(
                 step[3], step[4] = min(step[3] + y, height), min(step[4] + x, width)
             elif step[KERNEL] == PAIR:  # anyone but itself
                 step[2] = (image + 1 + _pick(places[2 * i], count - 1)) % count
+            elif step[KERNEL] == NOISE:
+                step[2] = _pick(places[2 * i], 2**24)
 
 
 @jit_borrowing

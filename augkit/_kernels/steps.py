@@ -5,6 +5,8 @@
     BOX           top, left, bottom, right
     BITS          the threshold from which values are inverted, then the number of bits kept
     the blends    the factor, as the bits of a float32; PAIR also has its partner's index
+    HUE, NOISE    the magnitude, likewise; NOISE also has its seed
+    BLUR          four weights
     USER          which of the plan's functions to call
 
 Column 0 names the kernel and column 7 is the grey value that fills empty pixels.
@@ -18,12 +20,13 @@ from functools import lru_cache
 import numpy as np
 
 from augkit.levels import magnitudes
-from augkit.ops import affine, rotation
+from augkit.photo_ops import gaussian, zooming
+from augkit.warps import affine, rotation
 
 Row = tuple[int, ...]
 
 SKIP, USER, WARP, BOX, BITS, AUTOCONTRAST, EQUALIZE = range(7)
-BRIGHTNESS, CONTRAST, COLOR, SHARPNESS, PAIR = range(7, 12)
+BRIGHTNESS, CONTRAST, COLOR, SHARPNESS, PAIR, HUE, BLUR, NOISE = range(7, 15)
 KERNEL, FILL, COLUMNS = 0, 7, 8
 
 
@@ -46,8 +49,8 @@ def bits(invert_from: float = 256, keep: float = 8) -> Row:
     return row(BITS, math.ceil(invert_from), int(keep))
 
 
-def blend(kernel: int, factor: float) -> Row:
-    return row(SKIP) if factor == 1 else row(kernel, int(np.float32(factor).view(np.int32)))
+def blend(kernel: int, factor: float, neutral: float = 1) -> Row:
+    return row(SKIP) if factor == neutral else row(kernel, int(np.float32(factor).view(np.int32)))
 
 
 STEPS: dict[str, Callable[[float, int, int], Row]] = {  # from a magnitude, a height and a width
@@ -67,8 +70,15 @@ STEPS: dict[str, Callable[[float, int, int], Row]] = {  # from a magnitude, a he
     "Sharpness": lambda m, h, w: blend(SHARPNESS, m),
     "Cutout": lambda m, h, w: box(m),
     "SamplePairing": lambda m, h, w: blend(PAIR, m),
+    "VerticalFlip": lambda m, h, w: warp(affine(1, 0, 0, 0, -1, h)),
+    "QuarterTurn": lambda m, h, w: warp(rotation(m, h, w)),
+    "Zoom": lambda m, h, w: warp(zooming(m, h, w)),
+    "Hue": lambda m, h, w: blend(HUE, m, neutral=0),
+    "Blur": lambda m, h, w: row(BLUR, *gaussian(m)) if m else row(SKIP),
+    "Noise": lambda m, h, w: blend(NOISE, m, neutral=0),
 }
-SIZED = ("TranslateX", "TranslateY", "Rotate", "Cutout")  # the others serve images of any size
+# The rows of all other ops serve images of any size.
+SIZED = ("TranslateX", "TranslateY", "Rotate", "Cutout", "VerticalFlip", "QuarterTurn", "Zoom")
 
 
 def rows(op: str, scale: str, height: int, width: int) -> np.ndarray:

@@ -12,14 +12,14 @@ from augkit._run.lanes import run_all, train_once
 from augkit._run.settings import Settings
 from augkit._run.trainer import Trainer
 from augkit.controller import RandomSearch, Space
-from augkit.ops import PAPER_OPS, TORCHVISION_OPS, op_name
+from augkit.ops import PAPER_OPS, PHOTO_OPS, TORCHVISION_OPS, op_name
 from augkit.policy import AutoAugment, Policy
 from augkit.ppo import PPO
 from augkit.rewards import fine_tune_reward, scratch_reward, uniform_policy
 from augkit.searching import Line, Score, Searcher, Watch, rescored_finalists, search_policies
 from augkit.seeding import seed_for
 
-OP_GROUPS = {"all": PAPER_OPS, "torchvision": TORCHVISION_OPS}
+OP_GROUPS = {"all": PAPER_OPS, "torchvision": TORCHVISION_OPS, "photo": PHOTO_OPS}
 TUNED_ON = 1000  # validation images that score a fine-tune; more would cost as much as its steps
 
 

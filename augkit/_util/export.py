@@ -1,10 +1,11 @@
 """A policy in torchvision's own classes, so that production needs no augkit."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from augkit._kernels.plan import crop_padding, cutout_side
-from augkit.levels import WITHOUT_LEVEL
-from augkit.ops import TORCHVISION_OPS
+from augkit.levels import WITHOUT_LEVEL, magnitudes
+from augkit.ops import OPS, PHOTO_OPS, TORCHVISION_OPS
+from augkit.photo_ops import RADIUS
 
 if TYPE_CHECKING:
     from augkit.policy import Policy, Step
@@ -36,19 +37,42 @@ LONG_POLICY = [
     "    for sub in SUB_POLICIES",
     "]),",
 ]
+PHOTO_DEFINITIONS = """
+import torch
+from PIL import Image
 
 
-def to_torchvision(policy: "Policy") -> Any:
-    # Running the snippet keeps the two exports equal. It holds only checked names and numbers.
-    names: dict[str, Any] = {}
-    exec(to_snippet(policy), names)
-    return names["transform"]
+def sometimes(probability, *choices):
+    return v2.RandomApply([v2.RandomChoice(list(choices))], probability)
+
+
+def on_tensors(transform):
+    through = v2.Compose([v2.PILToTensor(), transform, v2.ToPILImage()])
+    return v2.Compose([v2.Lambda(transform, torch.Tensor), v2.Lambda(through, Image.Image)])
+
+
+def auto_augment(op, probability, level):
+    transform = transforms.AutoAugment(fill={fill})
+    transform.policies = [[(op, probability, level)]]
+    return transform
+
+"""
+PHOTO_STEPS = {  # for one magnitude m
+    "VerticalFlip": "v2.RandomVerticalFlip(1)",
+    "QuarterTurn": "v2.RandomRotation(({m}, {m}), fill={fill})",
+    "Zoom": "v2.RandomAffine(0, scale=({m:.6g}, {m:.6g}), fill={fill})",
+    "Hue": "v2.ColorJitter(hue=({m:.3g}, {m:.3g}))",
+    "Blur": "v2.GaussianBlur({side}, {m:.3g})",
+    "Noise": "on_tensors(v2.GaussianNoise(sigma={m:.3g} / 255))",
+}
 
 
 def to_snippet(policy: "Policy") -> str:
     _check_exportable(policy)
     definitions = ""
-    if policy.scale == "torchvision":
+    if policy.scale == "torchvision" and policy.op_usage().keys() & PHOTO_OPS:
+        definitions, middle = PHOTO_DEFINITIONS.format(fill=policy.fill), _with_photo_ops(policy)
+    elif policy.scale == "torchvision":
         middle = LONG_POLICY if max(map(len, policy.sub_policies)) > 2 else POLICY
         subs = [f"[{', '.join(map(_step, sub))}]," for sub in policy.sub_policies]
         definitions = DEFINITIONS.format(sub_policies=_indent(subs), fill=policy.fill)
@@ -56,6 +80,22 @@ def to_snippet(policy: "Policy") -> str:
         middle = [f"transforms.{_ready_made(policy)}(fill={policy.fill}),"]
     stages = _indent([*_before(policy), *middle, *_cutout(policy)])
     return SNIPPET.format(definitions=definitions, stages=stages)
+
+
+def _with_photo_ops(policy: "Policy") -> list[str]:
+    def transform(step: "Step") -> str:
+        if step.op in TORCHVISION_OPS:
+            return f"auto_augment{_step(step)}"
+        both = dict.fromkeys(magnitudes(step.op, policy.scale, 1, 1)[step.level])
+        if step.op == "Blur" and not step.level:  # torchvision refuses a sigma of 0
+            return "v2.Identity()"
+        made = [
+            PHOTO_STEPS[step.op].format(m=m, fill=policy.fill, side=2 * RADIUS + 1) for m in both
+        ]
+        return f"sometimes({step.probability}, {', '.join(made)})"
+
+    subs = [f"    v2.Compose([{', '.join(map(transform, sub))}])," for sub in policy.sub_policies]
+    return ["v2.RandomChoice([", *subs, "]),"]
 
 
 def _ready_made(policy: "Policy") -> str:
@@ -66,7 +106,8 @@ def _ready_made(policy: "Policy") -> str:
 
 
 def _check_exportable(policy: "Policy") -> None:
-    if missing := [op for op in policy.op_usage() if op not in TORCHVISION_OPS]:
+    known = [op for op in (*TORCHVISION_OPS, *PHOTO_OPS) if not OPS[op].own]
+    if missing := [op for op in policy.op_usage() if op not in known]:
         raise ValueError(
             f"torchvision has no policy op {', '.join(missing)}; "
             "search without it, or apply this policy with augkit.AutoAugment"
