@@ -30,5 +30,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/all.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --editable ".[lab,hub,timm,ray,test]"
+	$(BIN)/pip install --editable ".[lab,hub,ray,test]"
 	touch $@ .venv/plain.installed

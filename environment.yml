@@ -22,10 +22,11 @@ dependencies:
   - pydantic>=2.9
   - pytorch>=2.11
   - scipy>=1.13
+  - timm>=1.0.17
   - torchvision>=0.26
   - tqdm>=4.66
   - pytest
   - nbval>=0.11
   - pip
   - pip:
-      - --editable .[hub,timm,ray,test]
+      - --editable .[hub,ray,test]

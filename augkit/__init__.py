@@ -22,7 +22,7 @@ _HOMES = {
     "evolve": "_run.commands",
     "train": "_run.commands",
     "compare": "_run.commands",
-    "Method": "_run.experiments",
+    "Method": "_run.methods",
     "Result": "_run.results",
     "reproduce": "course.pipeline",
     "copy_course": "course.pipeline",

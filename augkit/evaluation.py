@@ -10,6 +10,8 @@ EVALUATION_PIXELS = {"cpu": 256 * 32 * 32, "cuda": 2048 * 32 * 32}  # a CPU want
 
 def evaluation_batch(model: nn.Module, images: Tensor) -> int:
     """How many such images to put through a model at once."""
+    if own := getattr(model, "images_at_once", None):
+        return own
     device = next(model.parameters()).device
     resized = [size for part in model.modules() if (size := getattr(part, "resize_to", None))]
     height, width = resized[0] if resized else images.shape[2:]

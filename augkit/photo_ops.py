@@ -70,5 +70,5 @@ def noise(images: Tensor, sigma: float | Tensor, seed: int | Tensor) -> Tensor:
     bits = (places + seed * 251) % 2**32
     for odd in (0x21F0AAAD, 0x735A2D97):
         bits = (bits ^ bits >> 15) * odd % 2**32
-    total = sum((bits ^ bits >> 15) >> shift & 255 for shift in (0, 8, 16, 24)) - 510
-    return (images + (total * sigma * (1 / 147.8)).round()).clamp(0, 255).byte()  # type: ignore[attr-defined]
+    total = torch.stack([(bits ^ bits >> 15) >> n & 255 for n in (0, 8, 16, 24)]).sum(0) - 510
+    return (images + (total * sigma * (1 / 147.8)).round()).clamp(0, 255).byte()

@@ -1,6 +1,6 @@
 """Real trainings make the last choice: nominees race, in longer and longer runs from scratch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from augkit.policy import PUBLISHED, Policy
@@ -26,6 +26,15 @@ def nominees(finalists: list[Line], keep: int, free: Team) -> Team:
         if policy.scale == best.scale:
             team[f"best {keep} + {name}"] = best + replace(policy, fill=best.fill)
     return team
+
+
+def with_turns(team: Team, ops: Sequence[str]) -> Team:
+    """Each policy, and then a coin for each of these ops, on every image."""
+    steps = tuple((op, 0.5, 0) for op in ops)
+    return {
+        " + ".join([name, *ops]): replace(one, sub_policies=[x + steps for x in one.sub_policies])  # type: ignore[arg-type]
+        for name, one in team.items()
+    }
 
 
 def race(

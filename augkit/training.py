@@ -39,7 +39,7 @@ class Recipe:
         if device.type == "cuda":
             native = torch.cuda.is_bf16_supported(including_emulation=False)
             return torch.bfloat16 if native else torch.float16
-        native = self.optimizer == "muon" and torch.cpu.get_capabilities().get("avx512_bf16", False)
+        native = self.optimizer != "sgd" and torch.cpu.get_capabilities().get("avx512_bf16", False)
         return torch.bfloat16 if native else torch.float32
 
     def optimizer_for(self, model: nn.Module, dtype: torch.dtype) -> torch.optim.Optimizer:

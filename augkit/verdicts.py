@@ -51,7 +51,7 @@ def difference(gains: Sequence[float], image_error: float, images: float) -> dic
 def format_difference(pair: Mapping[str, Any]) -> str:
     low, high = pair["interval"] or (-1, 1)
     spread = f"{100 * low:+.1f} to {100 * high:+.1f}" if pair["interval"] else "no interval"
-    return f"{100 * pair['difference']:+.1f} ({spread})"
+    return f"{100 * pair['difference']:+z.1f} ({spread})"
 
 
 def figures(predictions: Tensor, labels: Tensor, num_classes: int) -> dict[str, Any]:
@@ -71,8 +71,12 @@ def judge(
     labels: Tensor,
     class_names: Sequence[str],
     controls: Sequence[str] = (),
+    beaten: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """The first method against the others, simplest first. `controls` decide nothing."""
+    """The first method against the others, simplest first. `controls` decide nothing.
+
+    Methods that other images show to be `beaten` are not recommended.
+    """
     found, *others = predictions
     rivals = [name for name in others if name not in controls]
     methods = {name: figures(p, labels, len(class_names)) for name, p in predictions.items()}
@@ -80,7 +84,10 @@ def judge(
     def lead(ours: str, theirs: str) -> dict[str, Any]:
         return paired_difference(predictions[ours] == labels, predictions[theirs] == labels, labels)
 
-    against, by_cost = {name: lead(found, name) for name in others}, [*rivals, found]
+    against, by_cost = (
+        {name: lead(found, name) for name in others},
+        [x for x in (*rivals, found) if x not in beaten],
+    )
     best = max(by_cost, key=lambda name: fmean(methods[name]["balanced_accuracy"]))
     outcomes = {against[name]["outcome"] for name in rivals}
     outcome = next(o for o in ("worse", "no clear difference", "better") if o in outcomes)
@@ -88,7 +95,8 @@ def judge(
         "found": found,
         "outcome": outcome,
         "use": next(name for name in by_cost if lead(best, name)["outcome"] != "better"),
-        "why": "the simplest method that is not clearly worse than the best",
+        "why": "the simplest method that is not clearly worse than the best"
+        + f". On all validation images, that rules out {' and '.join(beaten)}" * bool(beaten),
         "against": against,
         "methods": methods,
         "class_names": list(class_names),

@@ -54,8 +54,8 @@ def test_every_policy_and_mix_changes_the_training(data, device):
     assert len({model.net[-1].weight.sum().item() for model in models}) == len(methods)
 
 
-def test_the_saved_model_is_the_one_that_was_tested(data, tmp_path):
-    result = augkit.train(data, tmp_path, epochs=5, **SMOKE)
+def test_the_saved_model_can_be_the_first_seeds(data, tmp_path):
+    result = augkit.train(data, tmp_path, epochs=5, deliver="train", **SMOKE)
     model = preparing.prepare(data, **SMOKE).model(seed=7)
     model.load_state_dict(torch.load(tmp_path / "model.pt", weights_only=True))
     assert accuracy(model, data.test) == result["test_accuracy"][0]

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -58,6 +58,19 @@ class Split:
         picked = images.pick(index) if self.streamed else images[index]
         return Split(picked, self.labels[index], *marks)
 
+    def __add__(self, other: "Split") -> "Split":
+        ours, theirs = cast(Any, self.images), cast(Any, other.images)
+        if self.streamed:
+            images = replace(ours, paths=np.concatenate([ours.paths, theirs.paths]))
+        else:
+            images = torch.cat([ours, theirs])
+        units = (
+            None
+            if self.units is None or other.units is None
+            else torch.cat([self.units, other.units])
+        )
+        return Split(images, torch.cat([self.labels, other.labels]), units=units)
+
     def blocks(self) -> Iterable[Tensor]:
         """All the images, a few at a time, so that a streamed split is never in memory whole."""
         return self.images.split(max(1, BLOCK_BYTES // self.images.shape[1:].numel()))
@@ -100,9 +113,10 @@ class Dataset:
     class_names: list[str]
     name: str = "arrays"
     split_seed: int = 0
-    notes: list[str] = field(
-        default_factory=list
-    )  # what loading found and did, as lines of the summary
+    notes: list[str] = field(default_factory=list)  # what loading found and did
+    view: list = field(default_factory=list)  # the fields of a `pixels.View`
+    photos: bool = False  # whether the originals are large enough for a pretrained net
+    val_given: bool = True  # if so, it may differ from the training images on purpose
 
     def __repr__(self) -> str:
         return self.summary()
@@ -130,6 +144,11 @@ class Dataset:
     @cached_property
     def verdict_val(self) -> Split:
         return self._half(self.for_verdict)
+
+    @cached_property
+    def pooled(self) -> "Dataset":
+        """The same data, with the validation images trained on as well."""
+        return replace(self, train=self.train + self.val)
 
     def _half(self, marks: Tensor) -> Split:
         if not marks.any():

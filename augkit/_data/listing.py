@@ -53,6 +53,8 @@ class Options:
     label_column: str | None = None
     image_folder: str | None = None
     unlabelled: Sequence[str] | str | None = None
+    centre: float = 1.0
+    interpolation: str = "bilinear"
 
     def __post_init__(self) -> None:
         for name in ("size", "split_seed", "max_train", "max_held_out", "class_level"):
@@ -77,6 +79,7 @@ class Listing:
     scale: tuple[int, int] | None = None  # black and white, in 16-bit files
     units: np.ndarray = field(default_factory=lambda: np.arange(0))
     for_verdict: np.ndarray = field(default_factory=lambda: np.arange(0))
+    val_given: bool = True
 
 
 def a_few(names: Sequence[str], most: int = 10, between: str = ", ") -> str:

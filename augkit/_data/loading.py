@@ -30,6 +30,7 @@ from augkit._data.streaming import ImageFiles
 from augkit._util.files import bundled
 
 TABLES = (".csv", ".tsv", ".txt")
+PHOTO_SIDE = 64  # from here on, a pretrained net is worth trying
 
 
 def load_dataset(
@@ -58,6 +59,7 @@ def load_dataset(
         stream: Leaves the files of a folder or a CSV on disk, to be decoded as they are needed.
         reading: For files that are ambiguous: `class_level`, `path_column`, `label_column`,
             `image_folder` and `unlabelled`. The message that asks for one says what it means.
+            `centre` (a share of each side) and `interpolation` frame images for a pretrained net.
     """
     options = Options(size, split_seed, max_train, max_held_out, memory_gb, stream, **reading)
     if isinstance(source, Dataset):
@@ -192,23 +194,28 @@ def decoded(
     items = [listing.items[row] for row in np.concatenate(kept)]
     shape = pixels.working_shape(items, options.size, keep_up_to)
     starts = np.cumsum([len(rows) for rows in kept[:-1]])
+    view = pixels.View(listing.scale, options.centre, options.interpolation)
     parts: list[Any]
     if options.stream:
         paths = np.array([os.fsencode(path) for path in items])  # type: ignore[arg-type]
-        parts = [ImageFiles(part, shape, listing.scale) for part in np.split(paths, starts)]
+        parts = [ImageFiles(part, shape, view) for part in np.split(paths, starts)]
         notes.append("streamed: the files stay on disk, and are decoded for each batch")
     else:
         pixels.check_memory(len(items), shape, options.memory_gb)
-        images, sizes = pixels.decode(items, shape, listing.scale)
+        images, sizes = pixels.decode(items, shape, view)
         parts = list(map(torch.from_numpy, np.split(images, starts)))  # each pickles only itself
         notes += size_notes(listing.sizes or sizes, (shape[2], shape[1]))
     train, val, test = (
         Split(part, torch.from_numpy(listing.labels[rows]))
         for part, rows in zip(parts, kept, strict=True)
     )
+    units = [torch.from_numpy(listing.units[rows]) for rows in kept]
     val = replace(val, for_verdict=torch.from_numpy(listing.for_verdict[kept[VAL]]))
-    train = replace(train, units=torch.from_numpy(listing.units[kept[TRAIN]]))
-    return Dataset(train, val, test, listing.class_names, name, seed, notes)
+    train, val = replace(train, units=units[TRAIN]), replace(val, units=units[VAL])
+    some = listing.sizes or [size for size, _ in pixels.headers(items[:: 1 + len(items) // 50])]
+    photos = bool(some) and min(np.median(np.min(some, 1)), *shape[1:]) >= PHOTO_SIDE
+    about = list(view), bool(photos), listing.val_given
+    return Dataset(train, val, test, listing.class_names, name, seed, notes, *about)
 
 
 def size_notes(sizes: Sequence[pixels.Size], working: pixels.Size) -> list[str]:
@@ -232,10 +239,12 @@ def adjusted(data: Dataset, options: Options) -> Dataset:
     for_verdict[splits == VAL] = data.for_verdict.numpy()
     items = [image for part in parts for image in part.arrays()]
     labels = torch.cat([part.labels for part in parts]).numpy()
-    units = np.arange(len(splits))  # only those of the training images are kept
-    if data.train.units is not None:
-        units[splits == TRAIN] = data.train.units.numpy()
+    units = -1 - np.arange(len(splits))
+    for split, part in enumerate(parts):
+        if part.units is not None:
+            units[splits == split] = part.units.numpy()
     marks: dict[str, Any] = {"notes": list(data.notes), "units": units, "for_verdict": for_verdict}
     listing = Listing(items, labels, data.class_names, splits, **marks)
     options = replace(options, split_seed=data.split_seed, stream=False)
-    return decoded(data.name, listing, options, keep_up_to=max(shape))
+    changed = decoded(data.name, listing, options, keep_up_to=max(shape))
+    return replace(changed, view=data.view, val_given=data.val_given)

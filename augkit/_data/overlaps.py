@@ -48,7 +48,8 @@ def split_up(listing: Listing, copies: np.ndarray, seed: int) -> Listing:
         notes.append(f"too small to split, so only trained on and never scored: {names}")
     for_verdict, val = np.zeros(len(labels), dtype=bool), splits == VAL
     for_verdict[val] = splitting.halve(labels[val], units[val], seed)
-    return replace(listing, splits=splits, notes=notes, units=units, for_verdict=for_verdict)
+    listing = replace(listing, splits=splits, notes=notes, val_given=VAL not in missing)
+    return replace(listing, units=units, for_verdict=for_verdict)
 
 
 def label_notes(listing: Listing, copies: np.ndarray) -> list[str]:

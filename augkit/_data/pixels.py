@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -30,6 +30,14 @@ FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000
 UNREADABLE = (OSError, SyntaxError, ValueError, EOFError)  # what Pillow raises for a bad file
 
 
+class View(NamedTuple):
+    """How a file becomes pixels. A model has to meet new files in the view that it learned in."""
+
+    scale: depth.Range | None = None  # black and white, in 16-bit files
+    centre: float = 1.0  # the share of each side that is kept
+    interpolation: str = "bilinear"
+
+
 class TooLarge(ValueError):
     """Input past the limit on pixels or on memory."""
 
@@ -41,7 +49,7 @@ def cores() -> int:
 def threads_for(items: Sequence[Item]) -> int:
     """A DataLoader's worker has one core. Elsewhere take all, unless the files are tiny."""
     some = items[:: 1 + len(items) // 16]
-    lengths = [os.path.getsize(item) if isinstance(item, str) else item.nbytes for item in some]
+    lengths = [os.path.getsize(x) if isinstance(x, str) else x.nbytes for x in some]
     return 1 if get_worker_info() or max(lengths, default=0) < TINY_FILE else cores()
 
 
@@ -101,9 +109,10 @@ def values_of(image: Image.Image, item: Item) -> np.ndarray:
 
 
 def in_8_bits(image: Image.Image, item: Item, scale: depth.Range | None) -> Image.Image:
-    if not (scale and depth.is_deep(image)):
+    if not depth.is_deep(image):
         return image
-    return depth.as_8_bits(values_of(image, item), scale, image.info.get("transparency"))
+    values, clear = values_of(image, item), image.info.get("transparency")
+    return depth.as_8_bits(values, scale or (0, 65_535), clear)
 
 
 def as_viewed(image: Image.Image) -> Image.Image:
@@ -122,12 +131,14 @@ def is_grey(image: Image.Image) -> bool:
     return image.mode != "P" and Image.getmodebase(image.mode) == "L"
 
 
-def fitted(image: Image.Image, size: Size) -> np.ndarray:
+def fitted(image: Image.Image, size: Size, view: View = View()) -> np.ndarray:
     """H,W,C pixels: the centre of the image, scaled to fill `size`."""
-    image.draft(None, size)  # a JPEG decodes straight to 1/2, 1/4 or 1/8 of its size
+    width, height = (round(side / view.centre) for side in size)
+    image.draft(None, (width, height))  # a JPEG decodes straight to 1/2, 1/4 or 1/8 of its size
     image = as_viewed(image)
-    if image.size != size:
-        image = ImageOps.fit(image, size, Image.Resampling.BILINEAR)
+    if image.size != size or view.centre < 1:
+        filter_ = Image.Resampling[view.interpolation.upper()]
+        image = ImageOps.fit(image, size, filter_, bleed=(1 - view.centre) / 2)
     return np.atleast_3d(np.asarray(image))
 
 
@@ -169,34 +180,42 @@ def check_memory(count: int, shape: Sequence[int], memory_gb: float) -> None:
 
 
 def decode(
-    items: Sequence[Item], shape: tuple[int, int, int], scale: depth.Range | None = None
+    items: Sequence[Item], shape: tuple[int, int, int], view: View = View()
 ) -> tuple[np.ndarray, list[Size]]:
-    """One uint8 N,C,H,W array, and the original sizes. A thread holds one original at a time."""
+    """One uint8 N,C,H,W array, and the original sizes. Any bad file is an error."""
+    images, results = attempt(items, shape, view)
+    if failures := [result for result in results if isinstance(result, Exception)]:
+        listed = a_few(list(map(str, failures)), between="\n  ")
+        raise ValueError(f"{len(failures)} image(s) cannot be read; fix or remove:\n  {listed}")
+    return images, results
+
+
+def attempt(
+    items: Sequence[Item], shape: tuple[int, int, int], view: View
+) -> tuple[np.ndarray, list]:
+    """The array, and for each item its size or an error. A thread holds one original at a time."""
     images = np.empty((len(items), *shape), dtype=np.uint8)
     size = shape[2], shape[1]
 
-    def fill(i: int) -> Any:
-        """The original size, or why the image cannot be read."""
+    def fill(i: int) -> Size | ValueError:
         try:
             with open_image(items[i]) as image:
                 original = image.size
-                shown = fitted(in_8_bits(image, items[i], scale), size)
-                images[i] = shown.transpose(2, 0, 1)  # grey spreads over 3 channels
+                shown = fitted(in_8_bits(image, items[i], view.scale), size, view)
+            if shown.shape[2] > shape[0]:  # a colour file, for a grey model
+                shown = np.asarray(Image.fromarray(shown).convert("L"))[..., None]
+            images[i] = shown.transpose(2, 0, 1)  # grey spreads over 3 channels
             return original
-        except TooLarge:
-            raise
+        except TooLarge as error:
+            return error
         except Image.UnidentifiedImageError:
-            return f"{describe(items[i])}: empty, or not one of {', '.join(FORMATS)}"
+            return ValueError(f"{describe(items[i])}: empty, or not one of {', '.join(FORMATS)}")
         except UNREADABLE as error:
-            return f"{describe(items[i])}: {error}"
+            return ValueError(f"{describe(items[i])}: {error}")
 
     ready = (*shape[1:], shape[0])
-    if all(isinstance(item, np.ndarray) and item.shape == ready for item in items):
+    if view.centre == 1 and all(isinstance(x, np.ndarray) and x.shape == ready for x in items):
         for image, item in zip(images.transpose(0, 2, 3, 1), items, strict=True):
             image[...] = item
         return images, [size]
-    results = list(on_every_core(fill, items, "Decoding"))
-    if failures := [result for result in results if isinstance(result, str)]:
-        listed = a_few(failures, between="\n  ")
-        raise ValueError(f"{len(failures)} image(s) cannot be read; fix or remove:\n  {listed}")
-    return images, results
+    return images, list(on_every_core(fill, items, "Decoding"))

@@ -105,3 +105,10 @@ def complete(
 def halve(labels: np.ndarray, units: np.ndarray, seed: int) -> np.ndarray:
     """Mark the half of validation that is kept for verdicts."""
     return carve(labels, units, 0.5, seed)
+
+
+def folds(labels: np.ndarray, units: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Each row's fold. Whole units are dealt out in turn, one class after another."""
+    _, first, unit_of = np.unique(units, return_index=True, return_inverse=True)
+    order = np.lexsort((np.random.default_rng(seed).random(len(first)), labels[first]))
+    return (np.argsort(order) % count)[unit_of]

@@ -17,7 +17,7 @@ class ImageFiles:
 
     paths: np.ndarray  # one block of bytes: forked workers would each copy a list of strings
     image_shape: tuple[int, int, int]
-    scale: tuple[int, int] | None = None  # of 16-bit files
+    view: pixels.View
     dtype, ndim, device = torch.uint8, 4, torch.device("cpu")
 
     @property
@@ -34,7 +34,7 @@ class ImageFiles:
 
     def __getitem__(self, index: Tensor | np.ndarray | slice) -> Tensor:
         paths = [os.fsdecode(path) for path in self.pick(index).paths]
-        return torch.from_numpy(pixels.decode(paths, self.image_shape, self.scale)[0])
+        return torch.from_numpy(pixels.decode(paths, self.image_shape, self.view)[0])
 
     def index_select(self, dim: int, index: Tensor) -> Tensor:
         return self[index]

@@ -9,7 +9,7 @@ from augkit._kernels import steps as ids
 from augkit._kernels.steps import COLUMNS, KERNEL, USER
 
 WHOLE_IMAGE = {ids.AUTOCONTRAST: ops.autocontrast, ids.EQUALIZE: ops.equalize}
-BLENDS = {ids.BRIGHTNESS: ops.brightness, ids.CONTRAST: ops.contrast}
+BLENDS: dict = {ids.BRIGHTNESS: ops.brightness, ids.CONTRAST: ops.contrast}
 BLENDS |= {ids.COLOR: ops.color, ids.SHARPNESS: ops.sharpness, ids.HUE: photo_ops.hue}
 
 

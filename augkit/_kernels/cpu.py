@@ -6,6 +6,7 @@ from 0 over contiguous slices, in narrow types, and index with unsigned numbers,
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import torch
@@ -321,7 +322,7 @@ def _hue(source: ndarray, target: ndarray, turn: float) -> None:
 
 
 @jit_borrowing
-def _below_high(place: float, side: float) -> float:
+def _below_high(place: Any, side: Any) -> Any:
     lap = float32(6) * side
     place = place + lap if place < 0 else place - lap if place >= lap else place
     place = place - lap if place >= lap else place

@@ -33,7 +33,7 @@ def save_state(path: Path, state: Any) -> None:
         partial.write_bytes(buffer.getbuffer())
 
 
-def load_state(path: Path | None) -> Any:
+def load_state(path: Path | None, redo: bool = True) -> Any:
     """What `save_state` stored, or None where that work has to be done (again)."""
     if not (path and path.exists()):
         return None
@@ -41,7 +41,8 @@ def load_state(path: Path | None) -> Any:
     try:
         return torch.load(stored, map_location="cpu", weights_only=True)
     except (RuntimeError, EOFError, ValueError, pickle.UnpicklingError):
-        warnings.warn(f"{path} is damaged, so its work is done again", stacklevel=2)
+        if redo:
+            warnings.warn(f"{path} is damaged, so its work is done again", stacklevel=2)
         return None
 
 

@@ -1,6 +1,7 @@
 """The command line. It imports torch only once the options are known to be right."""
 
 import argparse
+import shlex
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -12,9 +13,14 @@ COMMANDS = {
     "search": "search for an AutoAugment policy, and say whether it helped",
     "evolve": "evolve a PatchMix guide, and say whether it helped",
     "train": "train and test a model with a policy and a mix",
+    "compare": "train and test several policies and mixes with the same seeds",
     "reproduce": "run the course's notebooks, and write report.html",
 }
 DATA = "class folders, a CSV, a zip, an .npz, or a name such as fashion-sample or cifar10"
+POLICY = "none, cifar10, svhn, imagenet, trivial, rand, a policy.json, or a .py with a `transform`"
+PREDICT = {"size": "only for a run that did not note its own"}
+PREDICT |= {name: str(Settings.model_fields[name].description) for name in ("device", "precision")}
+MIX = "none, mixup, cutmix, patchmix or a guide.json"
 
 
 class Parser(argparse.ArgumentParser):
@@ -50,13 +56,22 @@ def build_parser() -> Parser:
         command.add_argument("--data" if name == "reproduce" else "data", metavar="DATA", help=DATA)
         command.add_argument("--out", required=True, metavar="DIR", help="the folder for this run")
         if name == "train":
-            command.add_argument(
-                "--policy", help="none, cifar10, svhn, imagenet, trivial, rand or a policy.json"
-            )
-            command.add_argument("--mix", help="none, mixup, cutmix, patchmix or a guide.json")
+            command.add_argument("--policy", help=POLICY)
+            command.add_argument("--mix", help=MIX)
+        if name == "compare":
+            several: dict[str, Any] = {"nargs": "+", "action": "extend"}
+            command.add_argument("--policy", help=f"{POLICY}; unset, those six", **several)
+            command.add_argument("--mix", help=MIX, **several)
         if name == "reproduce":
             command.add_argument("--only", nargs="+", metavar="NN", help="notebooks, by number")
         add_settings(command)
+    predict = commands.add_parser("predict", help="name the class of each image, as a CSV")
+    predict.add_argument("run", metavar="RUN", help="the folder of a search, evolve or train")
+    predict.add_argument("images", metavar="IMAGES", nargs="+", help="files or folders")
+    for name in ("size", "device", "precision"):
+        predict.add_argument(
+            f"--{name}", metavar="X", default=argparse.SUPPRESS, help=PREDICT[name]
+        )
     course = commands.add_parser("course", help="copy the notebooks into a folder for JupyterLab")
     course.add_argument("out", metavar="DIR")
     return parser
@@ -67,23 +82,39 @@ def shorten(text: str, most: int = 60) -> str:
     return "\n".join(lines[:most] + [f"… and {len(lines) - most} more"] * (len(lines) > most))
 
 
-def run(command: str, options: dict[str, Any]) -> None:
-    Settings.of(**{name: value for name, value in options.items() if name in Settings.model_fields})
+def methods_of(policies: list[str], mixes: list[str]) -> dict[str, Any] | None:
+    """Each policy and each mix alone, beside neither."""
+    methods = {name: augkit.Method(name) for name in ["none", *policies]}
+    methods |= {name: augkit.Method(mix=name) for name in mixes}
+    return methods if policies or mixes else None
+
+
+def run(command: str, options: dict[str, Any]) -> int:
+    s = Settings.of(**{name: x for name, x in options.items() if name in Settings.model_fields})
+    if command == "predict":
+        from augkit._run.predicting import write_predictions
+
+        result = augkit.Result(options["run"])
+        return min(1, write_predictions(result, options["images"], s.size, s.device, s.precision))
+    if command == "compare":
+        options["methods"] = methods_of(options.pop("policy", []), options.pop("mix", []))
     if command == "course":
         print(augkit.copy_course(**options))
     elif command == "reproduce":
         print(f"The report is {augkit.reproduce(**options)}")
     else:
         result = getattr(augkit, command)(**options)
-        if command != "train":
-            found = result.policy if command == "search" else result.guide
-            print(shorten(str(found)))
-        print(result)
+        if command in ("search", "evolve"):
+            print(shorten(str(result.found_policy if command == "search" else result.guide)))
         if result.verdict:
             from augkit._run.wording import recall_text
 
             print(recall_text(result.verdict))
+        print(result)
         print(f"The files are in {result.out}")
+        if "delivered" in result.summary:
+            print(f"To use the model: augkit predict {shlex.quote(str(result.out))} IMAGES")
+    return 0
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -91,14 +122,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if hasattr(sys.stdout, "reconfigure"):  # a class name must not crash a narrow Windows console
         sys.stdout.reconfigure(errors="replace")
     try:
-        run(options.pop("command"), options)
+        return run(options.pop("command"), options)
     except KeyboardInterrupt:
         print(
             "\naugkit: stopped. Finished work is saved, and the same command resumes.",
             file=sys.stderr,
         )
         return 130
+    except BrokenPipeError:  # as after `| head`
+        return 141
     except (ValueError, OSError, ImportError, MemoryError) as error:
         print(f"augkit: {error}", file=sys.stderr)
         return 1
-    return 0

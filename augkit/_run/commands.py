@@ -6,13 +6,14 @@ of its inputs, so a changed run gets a new folder and an equal one is reused.
 """
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from augkit._run import estimates, journal
-from augkit._run.checkpoints import save_state
+from augkit._run.bank import Bank
 from augkit._run.choosing import choose
+from augkit._run.delivering import deliver, final_task
 from augkit._run.evolution import (
     breeder_of,
     check_fit,
@@ -22,7 +23,8 @@ from augkit._run.evolution import (
     train_f_t,
     unsearched_guide,
 )
-from augkit._run.experiments import Method, answers, run_trials
+from augkit._run.experiments import answers, run_trials
+from augkit._run.methods import POLICIES, Method
 from augkit._run.policy_search import as_judged, find_finalists, space_of
 from augkit._run.preparing import carry_out, prepare
 from augkit._run.results import Result
@@ -45,7 +47,7 @@ def search(
     subfolder: bool = False,
     **settings: Any,
 ) -> Result:
-    """Search for a policy, race it against the free ones, and judge it."""
+    """Search for a policy, race it against the free ones, judge it, and train the model to use."""
     started = time.perf_counter()
     own_controller = own_or_named(settings, "controller", controller)
     own_reward = own_or_named(settings, "reward", reward)
@@ -57,18 +59,22 @@ def search(
     racing = trainer.settings.race and not own_reward  # a reward of one's own has the last word
 
     def work(trainer: Trainer, out: Path) -> dict[str, Any]:
-        child = trainer.for_child()
+        banked = trainer.settings.reward == "bank" and not own_reward
+        child = trainer if banked else trainer.for_child()
         if not own_reward:
             child = estimates.planned(child, trainer, racing, time.perf_counter() - started)
-        finalists = find_finalists(child, out, own_controller, own_reward, watch)
+        cheap = Bank(child, space_of(child.settings, child.fill)).reward if banked else None
+        finalists = find_finalists(child, out, own_controller, own_reward or cheap, watch)
         best = join_best(finalists, trainer.settings.keep)
         keep_until_judged(as_judged(best, trainer), out / "state" / "policy.json")
-        policies, choice = choose(trainer, finalists, racing)
+        policies, choice, use = choose(trainer, finalists, racing, cheap)
+        ((title, method),) = use.items()
+        choice |= deliver(trainer, method, title, out)
         for name, policy in {"controller-policy": best, **policies}.items():
             as_judged(policy, trainer).save(out / f"{name}.json")
         return choice | {"candidates": child.settings.candidates, "finalists": finalists}
 
-    return reported(carry_out("search", trainer, out, subfolder, {}, own, work), trainer)
+    return carry_out("search", trainer, out, subfolder, {}, own, work)
 
 
 def evolve(
@@ -106,19 +112,22 @@ def evolve(
             *(names, s.population, s.generations, journal.logging(watch, out)),
         )
         keep_until_judged(guide, out / "state" / "guide.json")
-        verdict = verdict_on_guide(trainer, guide) if s.verdict else None
+        methods = rivals_of(guide, trainer)
+        verdict = verdict_on_guide(trainer, methods) if s.verdict else None
+        use = verdict["use"] if verdict else "found guide"
+        delivered = deliver(trainer, methods[use], use, out)
         guide.save(out / "guide.json")
-        return {"verdict": verdict}
+        return {"verdict": verdict, **delivered}
 
     own = {"own breeder": own_breeder, "own fitness": fitness}
-    return reported(carry_out("evolve", trainer, out, subfolder, {}, own, work), trainer)
+    return carry_out("evolve", trainer, out, subfolder, {}, own, work)
 
 
 def train(
     data: Any,
     out: str | Path,
     *,
-    policy: str | Path | Policy = "none",
+    policy: str | Path | Policy | Callable = "none",
     mix: str | Path | Guide = "none",
     subfolder: bool = False,
     **settings: Any,
@@ -127,9 +136,11 @@ def train(
     method = Method(policy, mix)
 
     def work(trainer: Trainer, out: Path) -> dict[str, Any]:
-        trials = run_trials(trainer, {"": method}, ("val", "test"), keep_weights=True)
-        save_state(out / "model.pt", trials[""][0]["weights"])
-        return scores(trainer, trials)[""] | method.describe()
+        trials = run_trials(
+            trainer, {"": method}, ("val", "test"), also=final_task(trainer, method)
+        )
+        delivered = deliver(trainer, method, method.title(), out)
+        return scores(trainer, trials)[""] | method.describe() | delivered
 
     trainer = prepare(data, **settings)
     own = checked([method], trainer)
@@ -139,12 +150,18 @@ def train(
 def compare(
     data: Any,
     out: str | Path,
-    methods: Mapping[str, Method],
+    methods: Mapping[str, Method] | None = None,
     *,
     subfolder: bool = False,
     **settings: Any,
 ) -> Result:
-    """`train` for several named methods at once, with one recipe and the same seeds."""
+    """`train` for several named methods at once, with one recipe and the same seeds.
+
+    By default these are the six free policies.
+    """
+    methods = {name: Method(name) for name in POLICIES} if methods is None else methods
+    if not methods or not all(isinstance(one, Method) for one in methods.values()):
+        raise TypeError("methods has to map names to augkit.Method(policy, mix)")
 
     def work(trainer: Trainer, out: Path) -> dict[str, Any]:
         trials = run_trials(trainer, methods, ("val", "test"))
@@ -174,13 +191,14 @@ def own_ops(ops: Iterable[str]) -> dict[str, Callable] | None:
     return {op: OPS[op].function for op in ops if OPS[op].own} or None
 
 
-def checked(methods: Iterable[Method], trainer: Trainer) -> dict[str, Any]:
+def checked(methods: Collection[Method], trainer: Trainer) -> dict[str, Any]:
     """Check that the methods suit the data, and return the user's own code in them."""
     ops: list[str] = []
+    transforms = [method.policy for method in methods if callable(method.policy)]
     for method in methods:
         method.check(trainer)
         ops += method.policy.op_usage() if isinstance(method.policy, Policy) else ()
-    return {"own ops": own_ops(ops)}
+    return {"own ops": own_ops(ops)} | ({"own transforms": transforms} if transforms else {})
 
 
 def scores(trainer: Trainer, trials: dict[str, list[dict]]) -> dict[str, dict[str, Any]]:
@@ -198,21 +216,19 @@ def keep_until_judged(found: Policy | Guide, path: Path) -> None:
     print(f"Search done. Until the run ends, its result is in state/{path.name}", flush=True)
 
 
-def verdict_on_guide(trainer: Trainer, guide: Guide) -> dict[str, Any]:
-    names = trainer.data.class_names
-    methods = {
+def rivals_of(guide: Guide, trainer: Trainer) -> dict[str, Method]:
+    return {
         "found guide": Method(mix=guide),
         "no mixing": Method(),
         "Random PatchMix": Method(mix="patchmix"),
-        "unsearched guide": Method(mix=unsearched_guide(names, trainer.settings)),
+        "unsearched guide": Method(
+            mix=unsearched_guide(trainer.data.class_names, trainer.settings)
+        ),
     }
+
+
+def verdict_on_guide(trainer: Trainer, methods: dict[str, Method]) -> dict[str, Any]:
     named = answers(run_trials(trainer, methods, ("verdict_val",)), "verdict_val")
-    return judge(named, trainer.data.verdict_val.labels, names, ["unsearched guide"])
-
-
-def reported(result: Result, trainer: Trainer) -> Result:
-    if not (result.out / "report.html").exists():
-        from augkit.show.report import write_run_report  # matplotlib is slow to load
-
-        write_run_report(result, trainer.data)
-    return result
+    return judge(
+        named, trainer.data.verdict_val.labels, trainer.data.class_names, ["unsearched guide"]
+    )

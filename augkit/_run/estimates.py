@@ -6,12 +6,17 @@ from collections.abc import Callable
 
 import torch
 
+from augkit._run.bank import views_per_step
 from augkit._run.checkpoints import remembered
+from augkit._run.experiments import CROSSED, WEIGHTS, can_cross, steps_of
+from augkit._run.frozen import BATCH
 from augkit._run.lanes import count_lanes, side_by_side
-from augkit._run.policy_search import reward_of
+from augkit._run.policy_search import reward_of, space_of
 from augkit._run.trainer import Trainer
 from augkit.evaluation import predict
+from augkit.levels import LEVELS
 from augkit.policy import Policy
+from augkit.probe import Views, fit_head
 from augkit.racing import HEATS
 
 TIMED_SECONDS = 0.7
@@ -25,7 +30,18 @@ def together(trainer: Trainer, work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def seconds_per_view(trainer: Trainer) -> float:
+    """For one image to pass a pretrained net's layers."""
+    trunk, some = trainer.probe().trunk, trainer.data.train.images[: BATCH[trainer.device.type]]
+    return (
+        min(together(trainer, lambda: trunk.computed(some)) for _ in range(3))
+        / BATCH[trainer.device.type]
+    )
+
+
 def seconds_per_step(trainer: Trainer) -> float:
+    if trainer.frozen:  # its plain and mirrored images are known by then, and are about half
+        return seconds_per_view(trainer) * trainer.batch_size * 0.7
     found: list[float] = []
 
     def timed() -> None:
@@ -67,13 +83,22 @@ def verdict_trainings(
     trainer: Trainer, methods: int, racing: bool = False
 ) -> list[tuple[int, float]]:
     heats = [(count, share) for count, (share, _) in zip((10, 4), HEATS, strict=True)]
-    last = [(methods * trainer.settings.seeds, 1.0)]
-    return heats + last if racing else last * trainer.settings.verdict
+    s, judging = trainer.settings, CROSSED if racing and can_cross(trainer) else ()
+    last = [(methods * s.seeds, steps_of(trainer, judging) / trainer.steps)] * (racing or s.verdict)
+    final = [(1, steps_of(trainer, WEIGHTS) / trainer.steps)] * (s.deliver != "none")
+    return heats * (racing and s.reward != "bank") + last + final
 
 
 def search_seconds(child: Trainer) -> tuple[float, float]:
     """What a search costs in any case, and what each candidate adds."""
     s, lanes = child.settings, count_lanes(child)
+    if s.reward == "bank":
+        views = views_per_step(child, space := space_of(s)) * len(space.ops) * LEVELS
+        head, count = child.probe().head, views + min(len(child.data.train), s.child_images)
+        features = torch.randn(count, head.in_features, generator=torch.Generator())
+        bank = Views(features, torch.arange(count) % head.out_features, torch.arange(count))
+        each = together(child, lambda: fit_head(head, bank))
+        return views * seconds_per_view(child) + 25 * each, each + PPO_SECONDS / s.round_size
     shared, each = 0.0, training_seconds(child, [(1, 1)])
     if s.reward == "finetune":  # a short job's fixed costs count, so real ones are timed
         reward, policy = reward_of(child, child.model()), Policy.published("cifar10")

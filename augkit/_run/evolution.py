@@ -31,7 +31,8 @@ def patchmix_training(
         cell_probability=s.cell_probability,
     )
     how: dict[str, Any] = {"mix": partial(mix.from_training_set, data.train.labels)}
-    if not (patch_weight := s.guided_patch_weight if guide else s.patch_weight):
+    patch_weight = s.guided_patch_weight if guide else s.patch_weight
+    if not patch_weight or trainer.frozen:
         return model, how
     example = data.train.images[:2].to(trainer.device)
     headed = WithPatchHead(model, example, data.num_classes, mix.grid, seed)
@@ -71,7 +72,7 @@ def fitness_images(child: Trainer) -> Split:
     """The search's half of validation, and the training images of classes that it lacks."""
     val, train = child.data.search_val, child.data.train
     rare = train[~torch.isin(train.labels, val.labels)]
-    return Split(torch.cat([val.images, rare.images]), torch.cat([val.labels, rare.labels]))
+    return val + rare
 
 
 def fitness_of(f_t: WithPatchHead, held_out: Split, names: list[str], s: Settings) -> PatchFitness:

@@ -1,4 +1,4 @@
-"""Whether to mirror images: yes, unless a model that never saw a mirrored one reads them worse."""
+"""Whether to mirror or turn images: yes, unless a model that never saw that reads them worse."""
 
 from dataclasses import replace
 from typing import Any
@@ -14,6 +14,7 @@ from augkit._run.trainer import Trainer
 from augkit.evaluation import predict, weighted_mean
 
 STEPS, JUDGED = 300, 1500  # at most, for each of the two models
+TURNS = {"VerticalFlip": lambda x: x.flip(2), "QuarterTurn": lambda x: x.rot90(1, (2, 3))}
 
 
 def settled(trainer: Trainer) -> tuple[Trainer, dict[str, Any]]:
@@ -24,14 +25,29 @@ def settled(trainer: Trainer) -> tuple[Trainer, dict[str, Any]]:
     return trainer.changed(flip=decision["flip"]), decision
 
 
+def free_turns(trainer: Trainer, ops: tuple[str, ...]) -> list[str]:
+    """Those of the ops that can be on for every image, as in aerial or microscope pictures."""
+    if not TURNS.keys() & ops:
+        return []
+    return [
+        op
+        for op in remembered(trainer.path("flip"), lambda: mirror_test(trainer))["free"]
+        if op in ops
+    ]
+
+
 def mirror_test(trainer: Trainer) -> dict[str, Any]:
     """Two models each train on half of the training images, so that every image can judge."""
     data, seed = trainer.data, trainer.settings.split_seed
     units = np.arange(len(data.train)) if data.train.units is None else data.train.units.numpy()
     half = torch.from_numpy(splitting.halve(data.train.labels.numpy(), units, seed))
 
+    turns = list(TURNS)[: 1 + (data.train.images.shape[2] == data.train.images.shape[3])]
+    changes: list = [lambda x: x, lambda x: x.flip(3), *map(TURNS.get, turns)]
+    most = JUDGED // 15 if trainer.settings.pretrained else JUDGED
+
     def answers(fold: int) -> Tensor:
-        """Each judged image's label, and the model's answers to it upright and mirrored."""
+        """Each judged image's label, and the model's answers to it upright and changed."""
         own = half == fold
         judged = [data.train[~own], data.search_val[fold::2]]
         if own.sum() < 2 or own.all():  # too few images or groups to halve
@@ -40,15 +56,18 @@ def mirror_test(trainer: Trainer) -> dict[str, Any]:
         fitter = fitter.for_steps(min(fitter.steps, STEPS), flip=False, cutout=0)
         fitter.fit(model := fitter.model(seed + fold), seed=seed + fold)
         rows = []
-        for split in (one[:: 1 + len(one) // JUDGED] for one in judged if len(one)):
+        for split in (one[:: 1 + len(one) // most] for one in judged if len(one)):
             blocks = [
-                [predict(model, x).argmax(1) for x in (b, b.flip(-1))] for b in split.blocks()
+                [predict(model, change(b)).argmax(1) for change in changes] for b in split.blocks()
             ]
             rows.append(torch.stack([split.labels, *map(torch.cat, zip(*blocks, strict=True))]))
-        return torch.cat(rows, 1) if rows else torch.zeros(3, 0, dtype=torch.long)
+        return torch.cat(rows, 1) if rows else torch.zeros(1 + len(changes), 0, dtype=torch.long)
 
-    labels, plain, mirrored = torch.cat(side_by_side(trainer, answers, [(0,), (1,)]), 1)
-    return decide(plain == labels, mirrored == labels, labels, trainer.settings.model)
+    labels, plain, *changed = torch.cat(side_by_side(trainer, answers, [(0,), (1,)]), 1)
+    mirror, *turned = (
+        decide(plain == labels, x == labels, labels, trainer.settings.model) for x in changed
+    )
+    return mirror | {"free": [op for op, one in zip(turns, turned, strict=True) if one["flip"]]}
 
 
 def decide(plain: Tensor, mirrored: Tensor, labels: Tensor, model: str) -> dict[str, Any]:

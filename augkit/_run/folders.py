@@ -13,7 +13,7 @@ from augkit._run.settings import Settings
 from augkit._util.files import read_json, write_json
 
 OURS = ["result.json", "policy.json", "found-policy.json", "controller-policy.json", "guide.json"]
-OURS += ["history.jsonl", "report.html", "model.pt", "state"]
+OURS += ["history.jsonl", "report.html", "model.pt", "timm", "state", "rival-policy.json"]
 LEFT_AS = "own code, as the run left it"
 
 

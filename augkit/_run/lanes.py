@@ -32,10 +32,14 @@ def count_lanes(trainer: "Trainer") -> int:
 
 
 def side_by_side(
-    trainer: "Trainer", work: Callable[..., T], tasks: Sequence[tuple], label: str | None = None
+    trainer: "Trainer",
+    work: Callable[..., T],
+    tasks: Sequence[tuple],
+    label: str | None = None,
+    steps: int = 0,
 ) -> list[T]:
     """`work(*task)` for each task, in this process. On a CPU, any number of lanes is alike."""
-    stop, bar = threading.Event(), progress(label, len(tasks) * trainer.steps, "step")
+    stop, bar = threading.Event(), progress(label, steps or len(tasks) * trainer.steps, "step")
 
     def step_done() -> None:
         if stop.is_set():
@@ -70,6 +74,7 @@ def run_all(
     tasks: Sequence[tuple],
     label: str | None = None,
     keep: Callable[[tuple, T], None] = lambda task, result: None,
+    steps: int = 0,
 ) -> list[T]:
     """As `side_by_side`, on Ray if the settings say so. `keep` gets each result as it comes."""
 
@@ -78,7 +83,7 @@ def run_all(
         return result
 
     if not (tasks and (trainer.settings.workers or trainer.settings.ray_address)):
-        return side_by_side(trainer, kept, tasks, label)
+        return side_by_side(trainer, kept, tasks, label, steps)
     results = {}
     with progress(label, len(tasks), "run") as bar:
         for number, result in on_ray(work, tasks, trainer.settings):

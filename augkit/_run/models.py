@@ -13,6 +13,10 @@ from augkit.seeding import seeded
 Factory = Callable[[int], nn.Module]  # the number of classes -> a new network
 
 
+class Unreachable(OSError):
+    """Pretrained weights are neither on disk nor to be had."""
+
+
 class Classifier(nn.Module):
     """A network with its own preprocessing: it takes pixels in 0–255, so augmenting comes first."""
 
@@ -39,10 +43,13 @@ class Classifier(nn.Module):
         return self
 
     def forward(self, images: Tensor) -> Tensor:
+        return self.net(self.prepared(images))
+
+    def prepared(self, images: Tensor) -> Tensor:
         x = (images - self.mean) / self.std  # a grey image broadcasts to the network's channels
         if self.resize_to and x.shape[2:] != self.resize_to:
             x = F.interpolate(x, self.resize_to, mode="bilinear", antialias=True)
-        return self.net(x.contiguous(memory_format=self.layout))
+        return x.contiguous(memory_format=self.layout)
 
 
 def pixel_statistics(images: Tensor) -> tuple[Tensor, Tensor]:
@@ -53,12 +60,8 @@ def pixel_statistics(images: Tensor) -> tuple[Tensor, Tensor]:
 
 def timm_config(name: str) -> dict:
     """What timm knows of a model: its input size and normalisation, among others."""
-    try:
-        import timm
-    except ImportError:
-        raise ValueError(
-            f"model {name!r} is none of {', '.join(NETS)}; for timm's, pip install timm"
-        ) from None
+    import timm  # it is slow to load
+
     name = name.removeprefix("timm/")
     if not timm.is_model(name):
         raise ValueError(f"model {name!r} is none of {', '.join(NETS)}, nor a timm name")
@@ -69,17 +72,25 @@ def timm_config(name: str) -> dict:
     return config.to_dict()
 
 
-def timm_classifier(name: str, data: Dataset, pretrained: bool) -> Classifier:
+def timm_classifier(name: str, classes: int, pretrained: bool, native: bool = False) -> Classifier:
+    """With `native`, or pretrained weights, it resizes images to its own size."""
     config = timm_config(name)
     import timm
 
-    net = timm.create_model(name.removeprefix("timm/"), pretrained, num_classes=data.num_classes)
-    model = Classifier(net, 255 * torch.tensor(config["mean"]), 255 * torch.tensor(config["std"]))
+    try:
+        net = timm.create_model(name.removeprefix("timm/"), pretrained, num_classes=classes)
+    except Exception as error:  # the Hub's client has many ways to say that there is no network
+        if not pretrained:
+            raise
+        cause = str(error).partition("\n")[0]
+        raise Unreachable(f"the weights of {name} could not be downloaded: {cause}") from error
+    mean, std = (255 * torch.tensor(config[key]) for key in ("mean", "std"))
+    model = Classifier(net, mean, std, torch.channels_last)
     if pretrained:
         heads = config["classifier"]  # the name of the new layer, or the names of two
         new = tuple(f"{head}." for head in ([heads] if isinstance(heads, str) else heads or ()))
         model.learned_before = [w for name, w in net.named_parameters() if not name.startswith(new)]
-    if pretrained or config["fixed_input_size"]:
+    if pretrained or native or config["fixed_input_size"]:
         model.resize_to = tuple(config["input_size"][1:])
     return model
 
@@ -90,7 +101,7 @@ def build_model(
     """One of `NETS`, a timm name or the user's own factory, with seeded weights."""
     with seeded(seed, "weights"):
         if isinstance(model, str) and model not in NETS:
-            return timm_classifier(model, data, pretrained)
+            return timm_classifier(model, data.num_classes, pretrained)
         images = data.train.images  # about a million evenly spread pixels stand for them all
         images = images[:: max(1, len(images) * images.shape[2:].numel() // 2**20)]
         mean, std = pixel_statistics(images)

@@ -20,6 +20,7 @@ from augkit.searching import Line, Score, Searcher, Watch, rescored_finalists, s
 from augkit.seeding import seed_for
 
 OP_GROUPS = {"all": PAPER_OPS, "torchvision": TORCHVISION_OPS, "photo": PHOTO_OPS}
+OP_GROUPS["auto"] = TORCHVISION_OPS  # for photos, `prepare` adds the other six
 TUNED_ON = 1000  # validation images that score a fine-tune; more would cost as much as its steps
 
 
@@ -52,7 +53,7 @@ def reward_of(child: Trainer, shared: nn.Module | None = None) -> Callable[[Poli
 def scorer(child: Trainer, space: Space, own: Callable[[Policy], float] | None = None) -> Score:
     """Score policies side by side. A round's candidates share a seed, so luck treats them alike."""
     s, shared = child.settings, None
-    if own and not (s.workers or s.ray_address):
+    if own and (s.pretrained or not (s.workers or s.ray_address)):
         return lambda policies, _: list(map(own, policies))  # it may not be safe in threads
     if s.reward == "finetune" and not own:
         shared = child.model(s.seed)

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from augkit._data import load_dataset
-from augkit._data.listing import Options
+from augkit._data import Dataset, load_dataset
+from augkit._run.auto import chosen
 from augkit._run.cluster import connected
 from augkit._run.devices import hardware
 from augkit._run.flip import settled
@@ -20,6 +20,7 @@ from augkit._run.models import timm_config
 from augkit._run.results import Result, versions
 from augkit._run.settings import PLACE_SETTINGS, Settings
 from augkit._run.trainer import Trainer
+from augkit._run.wording import model_text
 from augkit._util.files import write_json
 from augkit._util.keys import code_key, key_of
 from augkit.evaluation import predict
@@ -43,15 +44,20 @@ def prepare(data: Any, **overrides: Any) -> Trainer:
             "`pretrained` is for timm names. To fine-tune a network of your own, leave it out and "
             "set a gentle recipe, such as optimizer='adamw', lr=1e-4, epochs=10"
         )
-    for name in {settings.child} | (set() if factory else {settings.model}):
+    for name in {settings.child} | (set() if factory else {settings.model} - {"auto"}):
         if name not in NETS:
             config = timm_config(name)
             if settings.pretrained and name == settings.model and not settings.size:
                 settings = settings.replace(size=config["input_size"][-1])
-    if settings.pretrained and settings.model in NETS:
+    if settings.pretrained and settings.model in ("auto", *NETS):
         raise ValueError(f"model {settings.model!r} has no pretrained weights; name a timm model")
-    loaded = load_dataset(data, **settings.model_dump(include=set(Options.__annotations__)))
-    trainer = Trainer(loaded, settings, factory=factory)
+    if settings.learns != "auto" and not (settings.pretrained or settings.model == "auto"):
+        raise ValueError("`learns` is for a pretrained model")
+    loaded, auto = load_dataset(data, **settings.for_loading()), settings.model == "auto"
+    settings = settings.replace(model="fast") if auto else settings
+    if loaded.photos and settings.ops == ("auto",):
+        settings = settings.replace(ops="torchvision,photo")
+    trainer = Trainer(loaded, settings, factory, None, data, auto and loaded.photos)
     trainer.device  # noqa: B018  (a device that is not here is refused now)
     if factory:
         check_factory(trainer)
@@ -98,6 +104,7 @@ def carry_out(
         **own_code(),
         **inputs,
         **settings.model_dump(mode="json", exclude=PLACE_SETTINGS),
+        **({"model": "auto"} if trainer.open_to_pretrained else {}),
     }
     out = Path(out).expanduser()
     if subfolder:
@@ -106,18 +113,19 @@ def carry_out(
         if (out / "result.json").exists():
             model = Result(out)["settings"]["model"]
             print(f"Reusing the finished run in {out.name if subfolder else out} (model {model})")
-            return Result(out)
+            return reported(Result(out), data)
         print(data.summary(), flush=True)
         if any((out / "state").iterdir()):
             print("Resuming from the work that is saved in this folder")
         start, trainer = time.monotonic(), replace(trainer, state=out / "state")
         try:
-            print(
-                f"model: {settings.model}, {trainer.steps:,} steps of {trainer.batch_size} images"
-            )
-            trainer, flip = settled(trainer)
-            print(f"flip: {'on' if flip['flip'] else 'off'} ({flip['reason']})")
             with connected(settings):
+                trainer, why = chosen(trainer)
+                used = trainer.settings
+                print(f"model: {model_text(used.model_dump(), why)}", flush=True)
+                trainer, flip = settled(trainer)
+                print(f"flip: {'on' if flip['flip'] else 'off'} ({flip['reason']})")
+                print(f"each training: {trainer.steps:,} steps of {trainer.batch_size} images")
                 found = work(trainer, out)
         except torch.OutOfMemoryError as error:
             raise MemoryError(
@@ -135,10 +143,20 @@ def carry_out(
             "seeds": list(range(settings.seed, settings.seed + settings.seeds)),
             "steps": trainer.steps,
             "flip": flip,
-            "settings": settings.model_dump(mode="json"),
+            "why_this_model": why,
+            "settings": used.model_dump(mode="json"),
             "versions": versions(),
             "device": hardware(trainer.device),
             "wall_time": round(time.monotonic() - start, 1),
         }
         write_json(out / "result.json", summary)
-    return Result(out)
+    return reported(Result(out), trainer.data)
+
+
+def reported(result: Result, data: Dataset) -> Result:
+    has_report = result["command"] in ("search", "evolve") or "delivered" in result.summary
+    if has_report and not (result.out / "report.html").exists():
+        from augkit.show.report import write_run_report  # matplotlib is slow to load
+
+        write_run_report(result, data)
+    return result

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-FAST = {"fast": 40, "fast-large": 90}  # the nets that train with Muon, and their epochs
+FAST = {"auto": 40, "fast": 40, "fast-large": 90}  # the nets that train with Muon, and their epochs
 FEWEST_FAST_STEPS = 800  # a small dataset needs more epochs than that to be fitted
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -10,7 +10,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         **{"max_train": 256, "max_held_out": 400, "epochs": 2, "batch_size": 32, "seeds": 1},
         **{"verdict": False, "child_epochs": 2, "child_batch_size": 32, "tune_steps": 2},
         **{"candidates": 8, "round_size": 4, "finalists": 5, "rescores": 1, "race": False},
-        **{"population": 8, "generations": 3, "fitness_images": 4},
+        **{"model": "fast", "population": 8, "generations": 3, "fitness_images": 4},
     },
     "quick": {},
     "gpu": {
@@ -32,8 +32,9 @@ SGD_AT = {"gpu": {"lr": 0.05}, "paper": {"weight_decay": 5e-4}}
 CHILD_SGD = {"child_lr": 0.1, "child_weight_decay": 2e-3, "tune_lr": 0.008}
 CHILD_SGD_AT = {"paper": {"child_epochs": 120, "child_lr": 0.01, "child_weight_decay": 1e-4}}
 FINE_TUNING = {"optimizer": "adamw", "lr": 0.01, "weight_decay": 0.01, "batch_size": 32}
+FROZEN = {"crop": 0.0, "max_steps": 64}  # its steps only gather augmented views
 # The settings that others follow from, in the order in which they do.
-DECIDING = (("model", "child", "pretrained"), ("optimizer",), ("epochs", "child_epochs"))
+DECIDING = (("model", "child", "pretrained", "learns"), ("optimizer",), ("epochs", "child_epochs"))
 
 
 def defaults(asked: dict[str, Any]) -> dict[str, Any]:
@@ -44,6 +45,12 @@ def defaults(asked: dict[str, Any]) -> dict[str, Any]:
     muon = model in FAST and not pretrained
     if given.get("optimizer", "muon" if muon else "sgd") != "muon":
         values |= SGD | SGD_AT.get(preset, {}) | (FINE_TUNING if pretrained else {})
+    if pretrained and given.get("child", "fast") == "fast":
+        values["reward"] = "bank"
+    if pretrained and given.get("learns") == "head":
+        values |= FROZEN
+    if pretrained and given.get("learns") == "last" and preset == "quick":
+        values["max_steps"] = 150
     if given.get("child", "fast") not in FAST:
         values |= CHILD_SGD | CHILD_SGD_AT.get(preset, {})
     if model == "fast-large" and preset == "quick":
@@ -54,8 +61,10 @@ def defaults(asked: dict[str, Any]) -> dict[str, Any]:
     return values
 
 
-def usual_epochs(preset: str, model: str, pretrained: bool) -> int:
-    return 8 if pretrained else FAST.get(model, 200 if preset in SGD_AT else 160)
+def usual_epochs(preset: str, model: str, pretrained: bool, learns: str = "all") -> int:
+    if pretrained:
+        return 1 if learns == "head" else 8
+    return FAST.get(model, 200 if preset in SGD_AT else 160)
 
 
 def in_first_release(asked: dict[str, Any]) -> dict[str, Any]:
@@ -64,4 +73,6 @@ def in_first_release(asked: dict[str, Any]) -> dict[str, Any]:
     quick = small | {"tune_steps": 40, "candidates": 256, "finalists": 12, "rescores": 2}
     then: dict[str, dict] = {"smoke": small, "quick": quick, "paper": {"tune_steps": 40}}
     then["gpu"] = {"model": "wrn-40-2", "child": "small", "tune_steps": 40}
-    return then[asked["preset"]] | asked
+    reward = {"reward": PRESETS[asked["preset"]].get("reward", "finetune")}
+    ops = {"ops": PRESETS[asked["preset"]].get("ops", "torchvision")}
+    return then[asked["preset"]] | reward | ops | asked

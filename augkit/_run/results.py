@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import augkit
-from augkit._run.wording import accuracy_text, race_text, verdict_text
+from augkit._run import wording
+from augkit._run.models import Classifier, Factory
+from augkit._run.predicting import load_model
 from augkit._util.files import read_json
 from augkit.guide import Guide
 from augkit.policy import Policy
@@ -44,6 +46,12 @@ class Result:
         return Policy.load(path) if path.exists() else self.policy
 
     @property
+    def found_policy(self) -> Policy:
+        """The search's entry in the race, which the verdict is about."""
+        path = self.out / "found-policy.json"
+        return Policy.load(path) if path.exists() else self.policy
+
+    @property
     def guide(self) -> Guide:
         return Guide.load(self.out / "guide.json")
 
@@ -51,16 +59,19 @@ class Result:
     def verdict(self) -> dict[str, Any] | None:
         return self.summary.get("verdict")
 
+    def model(self, factory: Factory | None = None) -> Classifier:
+        """The trained network, in eval mode: uint8 N,C,H,W in, logits out.
+
+        If the run's `model` was a function of your own, pass that again.
+        """
+        return load_model(self.out, self.summary, factory)
+
     @cached_property
     def history(self) -> list[Line]:
         return [json.loads(line) for line in (self.out / "history.jsonl").read_bytes().splitlines()]
 
     def __str__(self) -> str:
-        if self["command"] not in ("search", "evolve"):
-            return accuracy_text(self.summary)
-        race = [race_text(self["race"])] if self.summary.get("race") else []
-        verdict = verdict_text(self.verdict) if self.verdict else "This run gives no verdict."
-        return "\n".join([*race, verdict])
+        return wording.run_text(self.summary)
 
 
 def versions() -> dict[str, str]:

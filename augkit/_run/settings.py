@@ -22,6 +22,8 @@ Share = Annotated[float, Field(ge=0, le=1)]
 RETIRED = {"forgetting", "hardness"}  # stored runs hold them
 # These say where a run works and not what it is, so a run may resume with others.
 PLACE_SETTINGS = {"device", "workers", "ray_address", "memory_gb", "stream"}
+LOADING = {"size", "split_seed", "max_train", "max_held_out", "memory_gb", "stream", "class_level"}
+LOADING |= {"path_column", "label_column", "image_folder", "unlabelled"}
 Rate = Annotated[float, Field(ge=0, le=1e6)]
 Count = Annotated[int, Field(ge=1, le=10**8)]
 Names = Annotated[tuple[str, ...], BeforeValidator(comma_separated), Field(min_length=1)]
@@ -39,7 +41,7 @@ class Settings(BaseModel):
     seed: int = setting(0, "seeds weights, batches and searches; moves no image between splits")
     device: str = setting("auto", "cpu, cuda or cuda:N; auto takes CUDA when it is there")
     precision: Literal["auto", "float32", "float16", "bfloat16"] = setting(
-        "auto", "auto takes half precision on GPUs, and for Muon on CPUs that have bfloat16"
+        "auto", "auto takes half precision on GPUs, and but for SGD on CPUs that have bfloat16"
     )
     workers: int = setting(0, "start a local Ray with this many workers", ge=0, le=4096)
     ray_address: str | None = setting(None, "join this Ray cluster")
@@ -69,8 +71,13 @@ class Settings(BaseModel):
     cutout: Share = setting(0.0, "the side of a Cutout box after the policy, as a share")
 
     # Final training
-    model: str = setting("fast", "fast, fast-large, small, medium, wrn-40-2, wrn-28-10, or timm's")
-    pretrained: bool = setting(False, "start from timm's weights, with a fine-tuning recipe")
+    model: str = setting(
+        "auto", "auto, fast, fast-large, small, medium, wrn-40-2, wrn-28-10 or timm's"
+    )
+    pretrained: bool = setting(False, "start from timm's weights")
+    learns: Literal["auto", "head", "last", "all"] = setting(
+        "auto", "which layers of a pretrained net learn; auto tries the head and the last quarter"
+    )
     epochs: Count | None = setting(None, "passes over the images; unset, the model's own schedule")
     max_steps: Count | None = setting(5000, "end the model's own schedule sooner on large datasets")
     batch_size: int = setting(128, "images in a step; fewer on small datasets", ge=2, le=2**20)
@@ -80,6 +87,9 @@ class Settings(BaseModel):
     label_smoothing: Share = setting(0.3, "the share of each label that is spread over all classes")
     seeds: int = setting(3, "trainings of each method in a result or verdict", ge=1, le=1000)
     verdict: bool = setting(True, "end a search by training its result against the rivals")
+    deliver: Literal["all", "train", "none"] = setting(
+        "all", "what the run's model trains on: all but the test images, or the training split"
+    )
 
     # The search's child, which is also PatchMix's f_T
     child: str = setting("fast", "the model that a search trains")
@@ -92,10 +102,14 @@ class Settings(BaseModel):
     child_weight_decay: Rate = setting(1e-3, "the child's weight decay")
 
     # The policy search
-    ops: Names = setting(("torchvision",), "op names; torchvision stands for its 14, all for 16")
+    ops: Names = setting(
+        ("auto",), "op names, or the groups torchvision (14), all (16) and photo (6)"
+    )
     scale: Literal["torchvision", "google"] = setting("torchvision", "how levels are read")
     controller: Literal["ppo", "random"] = setting("ppo", "what proposes policies")
-    reward: Literal["finetune", "scratch"] = setting("finetune", "what scores them")
+    reward: Literal["finetune", "scratch", "bank"] = setting(
+        "finetune", "what scores them; a pretrained net brings the bank"
+    )
     candidates: Count = setting(128, "policies to score")
     minutes: float | None = setting(None, "choose `candidates` to fit this time", gt=0, le=1e7)
     round_size: Count = setting(8, "policies scored between two updates")
@@ -157,6 +171,8 @@ class Settings(BaseModel):
             raise ValueError(
                 "optimizer='muon' rescales weights, so it cannot fine-tune pretrained ones"
             )
+        if not settings.pretrained and settings.reward == "bank":
+            raise ValueError("reward='bank' needs a pretrained model")
         return cls.model_construct(set(asked), **dict(settings))  # it remembers what was asked
 
     def overrides(self) -> dict[str, Any]:
@@ -175,9 +191,14 @@ class Settings(BaseModel):
     def for_child(self) -> "Settings":
         """The child as the model, with its own recipe."""
         names = ("epochs", "max_steps", "batch_size", "lr", "weight_decay")
-        kept = self.model_dump(exclude={"pretrained", "optimizer", "label_smoothing"})
+        kept = self.model_dump(exclude={"pretrained", "learns", "optimizer", "label_smoothing"})
+        if self.reward == "bank":
+            del kept["reward"]
         recipe = {name: kept[f"child_{name}"] for name in names}
         return Settings.of(**kept | recipe | {"model": self.child})
+
+    def for_loading(self) -> dict[str, Any]:
+        return self.model_dump(include=LOADING)
 
     def schedule(self, images: int) -> tuple[int, int]:
         """The batch size and the number of steps, for this many training images."""
@@ -185,7 +206,9 @@ class Settings(BaseModel):
         # A small dataset gets small batches, or an epoch would be a step or two.
         fitting = 16 * math.ceil(math.sqrt(images) / 8) if fast else max(16, images // 3)
         size = min(self.batch_size, images, fitting)
-        epochs = self.epochs or presets.usual_epochs(self.preset, self.model, self.pretrained)
+        epochs = self.epochs or presets.usual_epochs(
+            self.preset, self.model, self.pretrained, self.learns
+        )
         fewest = presets.FEWEST_FAST_STEPS if fast and not self.epochs else 1
         steps = max(math.ceil(epochs * images / size), fewest)
         return size, min(steps, self.max_steps or steps)

@@ -14,11 +14,13 @@ from augkit._data import Dataset, Split
 from augkit._kernels.transform import Augment
 from augkit._run.checkpoints import Checkpoint
 from augkit._run.devices import choose_device
+from augkit._run.frozen import Probe, trunk_of
 from augkit._run.lanes import STEP_DONE
-from augkit._run.models import Classifier, Factory, build_model
+from augkit._run.models import Factory, build_model
 from augkit._run.settings import Settings
 from augkit.batches import Batches, Mix
 from augkit.nets import NETS
+from augkit.probe import fit_head
 from augkit.seeding import seed_for
 from augkit.training import Loss, Recipe, train
 
@@ -31,6 +33,8 @@ class Trainer:
     settings: Settings
     factory: Factory | None = None  # the user's own model, in place of `settings.model`
     state: Path | None = field(default=None, compare=False)  # the folder for checkpoints
+    source: Any = field(default=None, compare=False)  # what `data` was loaded from
+    open_to_pretrained: bool = False  # photos under model="auto", before the choice
 
     @cached_property
     def device(self) -> torch.device:
@@ -39,7 +43,11 @@ class Trainer:
     @cached_property
     def on_device(self) -> Split:
         split = self.data.train
-        return split if split.streamed else Split(split.images.to(self.device), split.labels)
+        return (
+            split
+            if split.streamed or self.frozen
+            else Split(split.images.to(self.device), split.labels)
+        )
 
     @cached_property
     def fill(self) -> int:
@@ -70,9 +78,23 @@ class Trainer:
         """Our nets draw no random numbers, so they can train side by side."""
         return not self.factory and self.settings.model in NETS
 
-    def model(self, seed: int = 0) -> Classifier:
-        name = self.factory or self.settings.model
-        return build_model(name, self.data, seed, self.settings.pretrained).to(self.device)
+    @property
+    def frozen(self) -> bool:
+        return self.settings.pretrained and self.settings.learns == "head"
+
+    def probe(self) -> Probe:
+        trunk = trunk_of(self.settings.model, self.device, self.recipe.number_type(self.device))
+        return Probe(trunk, self.data.num_classes)
+
+    def model(self, seed: int = 0) -> Any:
+        if self.frozen:
+            return self.probe()
+        s = self.settings
+        model = build_model(self.factory or s.model, self.data, seed, s.pretrained)
+        if s.learns == "last":
+            for weights in model.learned_before[: 3 * len(model.learned_before) // 4]:
+                weights.requires_grad_(False)
+        return model.to(self.device)
 
     def batches(self, augment: Augment | None, seed: int = 0, mix: Mix | None = None) -> Batches:
         augment = augment or Augment(**self.base, fill=self.fill)
@@ -90,6 +112,10 @@ class Trainer:
         watch: Callable[[int], None] = lambda step: None,
     ) -> Tensor:
         """Train `model`. With a `name` it saves checkpoints, and resumes from them."""
+        batches = self.batches(augment, seed, mix)
+        if isinstance(model, Probe):
+            fit_head(model.head, model.views(batches))
+            return torch.zeros(0)
         checkpoint = Checkpoint(self.path(name and f"{name}-running"), model)
 
         def before(step: int) -> int:
@@ -103,7 +129,6 @@ class Trainer:
             STEP_DONE.get()()
             before(step)
 
-        batches = self.batches(augment, seed, mix)
         return train(
             model, batches, self.recipe, loss, after, lambda *x: before(checkpoint.resume(*x))
         )
@@ -113,6 +138,9 @@ class Trainer:
 
     def changed(self, **changes: Any) -> "Trainer":
         return replace(self, settings=self.settings.replace(**changes))
+
+    def pooled(self) -> "Trainer":
+        return replace(self, data=self.data.pooled)
 
     def for_steps(self, steps: int, **changes: Any) -> "Trainer":
         """The same training, with its whole schedule fitted into this many steps."""

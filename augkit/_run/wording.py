@@ -7,11 +7,62 @@ from augkit._util.tables import Table
 from augkit.verdicts import format_difference, format_interval
 
 INTERVALS = "Each ± is a 95 % interval over seeds alone"
-LEADS = "A lead's interval, in brackets, covers other seeds and other images"
+LEADS = "A difference's interval, in brackets, covers other seeds and other images"
+
+
+LEARNS = {"head": "frozen under a new head", "last": "its last layers tuned"}
+
+
+def model_text(settings: Mapping[str, Any], why: str = "") -> str:
+    tuned = LEARNS.get(settings.get("learns", ""), "all layers tuned")
+    how = f"pretrained, {tuned}" if settings["pretrained"] else "trained from scratch"
+    return f"{settings['model']}, {how}" + f" ({why})" * bool(why)
+
+
+def delivered_text(run: Mapping[str, Any]) -> str:
+    about, (low, high) = run["delivered"], run["delivered"]["interval"]
+    return (
+        f"The run's model ({about['method']}) trained on {about['images']:,} images. It gets "
+        f"{100 * about['accuracy']:.1f} % of {run['images']['test']:,} test images right, which it "
+        f"never saw (95 % interval {100 * low:.1f} to {100 * high:.1f}; balanced "
+        f"{100 * about['balanced_accuracy']:.1f}; 1 seed)."
+    )
+
+
+def judged_on(verdict: Mapping[str, Any]) -> str:
+    kind = "cross-validated" if verdict.get("cross_validated") else "validation"
+    return f"{sum(verdict['counts']):,} {kind} images that the search never scored on"
+
+
+def standing(verdict: Mapping[str, Any], name: str) -> tuple[str, str]:
+    """A rival's difference from what was found, and that in words."""
+    pair = verdict["against"][name]
+    interval = pair["interval"] and [-x for x in reversed(pair["interval"])]
+    words = {"better": "clearly behind", "worse": "clearly ahead"}.get(
+        pair["outcome"], pair["outcome"]
+    )
+    return format_difference({"difference": -pair["difference"], "interval": interval}), words
+
+
+def run_text(run: Mapping[str, Any]) -> str:
+    lines = [race_text(run["race"])] if run.get("race") else []
+    if run["command"] not in ("search", "evolve"):
+        lines.append(accuracy_text(run))
+    else:
+        lines.append(
+            verdict_text(run["verdict"]) if run["verdict"] else "This run gives no verdict."
+        )
+    lines.append(f"Model: {model_text(run['settings'], run.get('why_this_model', ''))}.")
+    return "\n".join(lines + ([delivered_text(run)] if "delivered" in run else []))
 
 
 def advice(verdict: Mapping[str, Any]) -> str:
-    return f"Use: {verdict['use']}, {verdict.get('why', 'which scored highest')}."
+    nothing = {
+        "no policy": " No policy clearly helps here.",
+        "no mixing": " No mix clearly helps here.",
+    }
+    why = verdict.get("why", "which scored highest")
+    return f"Use: {verdict['use']}, {why}.{nothing.get(verdict['use'], '')}"
 
 
 def race_text(race: Mapping[str, Any]) -> str:
@@ -27,16 +78,17 @@ def race_text(race: Mapping[str, Any]) -> str:
 
 def verdict_text(verdict: Mapping[str, Any]) -> str:
     found, methods = verdict["found"], verdict["methods"]
-    seeds, images = len(methods[found]["accuracy"]), sum(verdict["counts"])
+    seeds = len(methods[found]["accuracy"])
     lines = [
         f"Verdict: {verdict['outcome']}. {advice(verdict)}",
-        f"Balanced accuracy on {images:,} validation images that the search never scored on, "
+        f"Balanced accuracy on {judged_on(verdict)}, "
         + (f"{seeds} seeds:" if seeds > 1 else "1 seed, which can show no difference:"),
     ]
     for name, method in methods.items():
-        line = f"  {name:18}{format_interval(method['balanced_accuracy']):13}"
-        if pair := verdict["against"].get(name):
-            line += f"{found} {format_difference(pair)}: {pair['outcome']}"
+        mark = "use" if name == verdict["use"] else ""
+        line = f"{mark:>5} {name:18}{format_interval(method['balanced_accuracy']):13}"
+        if name != found:
+            line += "{} from the {found}: {}".format(*standing(verdict, name), found=found)
         lines.append(line.rstrip())
     return "\n".join([*lines, f"{INTERVALS}. {LEADS}."] if seeds > 1 else lines)
 
@@ -52,7 +104,14 @@ def accuracy_text(run: Mapping[str, Any]) -> str:
         f"{sizes['train']:,} training and {sizes['test']:,} test images; {run['device']}"
     )
     table = Table(["", "validation", "balanced", "test", "balanced"], rows, caption)
-    return f"{table!r}\nBalanced counts every class the same." + f" {INTERVALS}." * (seeds > 1)
+    first, *others = methods
+    leads = [
+        f"\nOn test, {name} against {first} is {format_difference(pair)}: {pair['outcome']}."
+        for name in others
+        if (pair := methods[name].get("test_against", {}).get(first))
+    ]
+    notes = "Balanced counts every class the same." + f" {INTERVALS}." * (seeds > 1)
+    return f"{table!r}\n{notes}{''.join(leads)}"
 
 
 def recall_text(verdict: Mapping[str, Any], most: int = 20) -> str:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Json, ValidationError
 
 from augkit._run.settings import Settings
 
-COURSE_SETTINGS = {"ops": "all"}  # the paper's 16 ops, where `augkit search` takes 14
+COURSE_SETTINGS = {"ops": "all", "deliver": "none"}  # the paper's 16 ops, and no model to keep
 
 
 class Parameters(BaseModel):
@@ -38,7 +38,8 @@ class Parameters(BaseModel):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"preset": self.preset, "seed": self.seed} | COURSE_SETTINGS | self.overrides
+        model = {"model": "fast"} if self.preset == "quick" else {}  # so that nothing is downloaded
+        return {"preset": self.preset, "seed": self.seed} | model | COURSE_SETTINGS | self.overrides
 
 
 def injected(notebook: Mapping[str, Any]) -> set[str]:

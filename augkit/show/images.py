@@ -89,11 +89,14 @@ def tiles_html(tiles: Tiles, side: int = 112) -> str:
     cards = []
     for caption, image in tiles:
         (small := to_pil(image)).thumbnail((2 * side, 2 * side))
+        kind, how = (
+            ("jpeg", {"quality": 88}) if small.width > side else ("png", {"compress_level": 1})
+        )
         text = html.escape(caption)
         cards.append(
             f'<div style="display:inline-block;vertical-align:top;width:{side}px;margin:4px;'
-            'font-size:12px;line-height:1.3;white-space:pre-line;overflow-wrap:anywhere">'
+            'font-size:12px;line-height:1.3;white-space:pre-line;overflow-x:auto">'
             f'<img width="{side}" style="display:block;image-rendering:pixelated" alt="{text}" '
-            f'src="data:image/png;base64,{encode(small, "png", compress_level=1)}">{text}</div>'
+            f'src="data:image/{kind};base64,{encode(small, kind, **how)}">{text}</div>'
         )
     return "".join(cards)

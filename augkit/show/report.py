@@ -1,5 +1,7 @@
-"""The report.html of a search or an evolution: one file, with its pictures inside."""
+"""The report.html of a run: one file, with its pictures inside."""
 
+import shlex
+from collections import Counter
 from typing import Any
 
 import jinja2
@@ -12,11 +14,20 @@ from augkit._util.files import write_text
 from augkit.patchmix import PatchMix
 from augkit.policy import AutoAugment
 from augkit.show.charts import bars, generation_curves, search_curves
-from augkit.show.images import Tiles, labelled, one_of_each, tiles_html
+from augkit.show.images import labelled, one_of_each, tiles_html
 from augkit.show.views import guide_view
 from augkit.verdicts import format_difference, format_interval
 
-MOST_IMAGES, MOST_PAIRS, DRAWS = 8, 40, 3
+MOST_IMAGES, MOST_PAIRS, MOST_CLASSES, DRAWS = 8, 40, 20, 3
+FILES = {
+    "model.pt": "the trained model",
+    "timm": "the same, in timm's format",
+    "policy.json": "the policy that won the race, or without a race the search's own",
+    "found-policy.json": "the search's own policy",
+    "rival-policy.json": "the free policy that it was judged against",
+    "guide.json": "the class pairs and masks",
+    "result.json": "every figure on this page",
+}
 
 
 def render(template: str, **values: Any) -> str:
@@ -37,34 +48,80 @@ def render(template: str, **values: Any) -> str:
 
 
 def write_run_report(result: Result, data: Dataset) -> None:
+    run, parts = result.summary, {}
+    if run["command"] != "train":
+        parts = searched(result, data)
+    if about := run.get("delivered"):
+        wrong = data.test[torch.tensor([n for n, *_ in about["mistakes"]], dtype=torch.long)]
+        names = data.class_names
+        parts["mistakes"] = [
+            (f"is {names[true]}\nsaid {names[named]}, {sure:.0%}", wrong.images[n : n + 1][0])
+            for n, (true, (_, named, sure)) in enumerate(
+                zip(wrong.labels, about["mistakes"], strict=True)
+            )
+        ]
+        parts |= confusion(about["confusion"])
+    files = {name: text for name, text in FILES.items() if (result.out / name).exists()}
+    page = render(
+        "run.html", run=run, wording=wording, files=files, code=code(result, files), **parts
+    )
+    write_text(result.out / "report.html", page)
+
+
+def confusion(cells: list[list[int]]) -> dict[str, Any]:
+    """The counts, and the classes to show: of many, those with the most mistakes."""
+    mistakes: Counter[int] = Counter()
+    for true, named, count in sorted(cells, key=lambda cell: -cell[2]):
+        mistakes.update(dict.fromkeys((true, named), count * (true != named)))
+    shown = sorted(label for label, _ in mistakes.most_common(MOST_CLASSES))
+    return {"cells": {(true, named): count for true, named, count in cells}, "shown": shown}
+
+
+def code(result: Result, files: dict[str, str]) -> list[tuple[str, str]]:
+    """Lines to paste, each under what it does. They run in the folder that the command ran in."""
+    folder, run, blocks = result.out.as_posix(), result.summary, []
+    if "model.pt" in files:
+        blocks.append(("Predict", f"augkit predict {shlex.quote(folder)} IMAGES"))
+        lines = f"import augkit\nmodel = augkit.Result({folder!r}).model()"
+        blocks.append(("In Python: uint8 N,C,H,W images in, logits out", lines))
+    if "timm" in files:
+        name = f"local-dir:{folder}/timm"
+        lines = f"import timm\nmodel = timm.create_model({name!r}, pretrained=True)"
+        blocks.append(("Without augkit", lines))
+    use = (run.get("verdict") or {}).get("use") or (run.get("race") or {}).get("winner", "found")
+    if run["command"] == "search" and use != "no policy":
+        name = "found-policy.json" if use.startswith("found") else "rival-policy.json"
+        path = f"{folder}/{name if name in files else 'policy.json'}"
+        lines = f"import augkit\naugment = augkit.AutoAugment(augkit.Policy.load({path!r}))"
+        blocks.append(("Augment batches in your own loop", lines))
+    if run["command"] == "evolve" and use != "no mixing":
+        guide = f", guide=augkit.Guide.load({f'{folder}/guide.json'!r})" * use.startswith("found")
+        lines = f"import augkit\nmix = augkit.PatchMix({len(run['class_names'])}{guide})"
+        blocks.append(("Mix batches in your own loop", lines))
+    return blocks
+
+
+def searched(result: Result, data: Dataset) -> dict[str, Any]:
+    """What a search found, on the user's own images."""
     examples = one_of_each(data.train, MOST_IMAGES)
     names = [data.class_names[label] for label in examples.labels]
     generator = torch.Generator().manual_seed(0)
-    before = list(zip(names, examples.images, strict=True))
-    after: list[Tiles]
-    parts: dict[str, Any]
+    parts: dict[str, Any] = {"before": list(zip(names, examples.images, strict=True))}
     if result["command"] == "search":
-        policy = result.policy
-        augment = AutoAugment(policy)
-        draws = [augment(examples.images, generator=generator) for _ in range(DRAWS)]
-        after = [list(zip(names, images, strict=True)) for images in draws]
+        policy = result.found_policy
+        draws = [AutoAugment(policy)(examples.images, generator=generator) for _ in range(DRAWS)]
         usage = {op: 100 * share for op, share in policy.op_usage().items()}
-        parts = {
+        return parts | {
+            "after": [list(zip(names, images, strict=True)) for images in draws],
             "policy": policy,
             "usage": bars({"": usage}, "images that the op reaches (%)"),
             "curves": search_curves({"search": result.history}),
         }
-    else:
-        guide = result.guide
-        mix = PatchMix(data.num_classes, guide=guide)
-        draws = [mix(examples.images, examples.labels, generator=generator) for _ in range(DRAWS)]
-        after = [labelled(images, soft, data.class_names) for images, soft in draws]
-        parts = {
-            "guide": guide,
-            "mixes": guide_view(guide, data, MOST_PAIRS),
-            "curves": generation_curves(result.history),
-        }
-    page = render(
-        "run.html", run=result.summary, wording=wording, before=before, after=after, **parts
-    )
-    write_text(result.out / "report.html", page)
+    mix = PatchMix(data.num_classes, guide=result.guide)
+    draws = [mix(examples.images, examples.labels, generator=generator) for _ in range(DRAWS)]
+    return parts | {
+        "after": [labelled(images, soft, data.class_names) for images, soft in draws],
+        "guide": result.guide,
+        "mixes": guide_view(result.guide, data, MOST_PAIRS),
+        "curves": generation_curves(result.history),
+    }
