@@ -60,9 +60,9 @@ def timed(*words, cold=False):
         return round(time.perf_counter() - start, 1), usage.ru_maxrss // 1024, printed.read()
 
 
-def command(name, *words, cold=True):
+def command(name, *words):
     shutil.rmtree(out := RUNS / name, ignore_errors=True)
-    seconds, _, printed = timed("-m", "augkit", *words, "--out", out, cold=cold)
+    seconds, _, printed = timed("-m", "augkit", *words, "--out", out, cold=True)
     print(printed, flush=True)
     run = augkit.Result(out)
     kept = {key: run["delivered"][key] for key in ("accuracy", "interval", "images")}
@@ -150,13 +150,18 @@ def choice(npz):
         ):
             (folder / split / str(label)).mkdir(parents=True, exist_ok=True)
             Image.fromarray(image).resize((64, 64)).save(folder / split / f"{label}/{n}.png")
-    shared = "train", folder, "--seeds", 1, "--max-held-out", 600
-    named = ["--model", PRETRAINED, "--pretrained"]
-    return {
-        "`auto`": command("auto", *shared, cold=False),
-        "`fast`": command("fast", *shared, "--model", "fast", cold=False),
-        "The pretrained net": command("pretrained", *shared, *named, cold=False),
-    }
+    named, rows = {"model": PRETRAINED, "pretrained": True}, {}
+    for name, how in {
+        "`auto`": {},
+        "`fast`": {"model": "fast"},
+        "Pretrained and frozen": named | {"learns": "head"},
+        "Its last layers tuned": named | {"learns": "last"},
+    }.items():
+        how |= {"seeds": 1, "max_held_out": 600, "flip": False, "deliver": "none"}
+        start, run = time.perf_counter(), augkit.train(folder, RUNS, subfolder=True, **how)
+        right = np.arange(600) < round(600 * run["test_accuracy"][0])
+        rows[name] = scored(right, start, model=run["settings"]["model"], why=run["why_this_model"])
+    return rows
 
 
 def predicting(folder):

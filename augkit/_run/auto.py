@@ -19,7 +19,7 @@ from augkit.evaluation import weighted_mean
 PRETRAINED = "vit_small_patch16_224.augreg_in21k"
 TITLES = {"head": "pretrained and frozen", "last": "its last layers tuned", "all": "all tuned"}
 RECIPE = {"optimizer", "lr", "weight_decay", "label_smoothing"}  # these suit only one model
-HOPELESS = 0.25  # a quarter of a training falls short of a whole one by less than this
+HOPELESS = 0.25  # more than the rest of a training, or tuning the last layers, usually gains
 ROOM = 10  # with fewer mistakes than this, no rival can be clearly better
 
 
@@ -93,7 +93,7 @@ def compared(scratch: Trainer, candidate: Callable[[str], Trainer]) -> tuple[str
         if scores[brief] > best - HOPELESS:
             del scores[brief]
             right("fast", scratch)
-    if wanted == "auto" and (1 - first).sum() >= ROOM:
+    if wanted == "auto" and (1 - first).sum() >= ROOM and scores.get("fast", 0) < best + HOPELESS:
         tuned, labels = (
             right(TITLES["last"], candidate("last")),
             candidate("last").data.search_val.labels,
