@@ -1,5 +1,6 @@
 """An individual's fitness: how badly the frozen f_T reads the patches of its mixes."""
 
+from functools import cached_property
 from statistics import fmean
 
 import numpy as np
@@ -28,7 +29,7 @@ def examples_by_class(held_out: Split, class_names: list[str], count: int) -> np
 
 
 class PatchFitness:
-    """Scores populations. Children inherit most of their genes, and each gene is scored once."""
+    """Scores populations. Offspring inherit most of their genes, and each gene is scored once."""
 
     def __init__(
         self,
@@ -36,9 +37,9 @@ class PatchFitness:
         held_out: Split,
         class_names: list[str],
         count: int = 16,
-        harder: bool = True,
+        fitter: str = "together",
     ) -> None:
-        self.f_t, self.harder = f_t.eval(), harder
+        self.f_t, self.fitter = f_t.eval(), fitter
         self.examples = examples_by_class(held_out, class_names, count)
         self.images = held_out.images.to(f_t.head.weight.device)
         self.labels = held_out.labels.numpy()
@@ -48,8 +49,20 @@ class PatchFitness:
         genes = dict.fromkeys(gene for individual in population for gene in individual.items())
         new = [gene for gene in genes if gene not in self.accuracy]
         self.accuracy.update(zip(new, self.patch_accuracy(new), strict=True))
-        means = [fmean(map(self.accuracy.__getitem__, one.items())) for one in population]
-        return [1 - mean if self.harder else mean for mean in means]
+        return [fmean(map(self.worth, one.items())) for one in population]
+
+    def worth(self, gene: Gene) -> float:
+        """Some classes are hard with any partner, so by default only the extra error counts."""
+        if self.fitter != "together":
+            return 1 - self.accuracy[gene] if self.fitter == "harder" else self.accuracy[gene]
+        (a, b), share = gene[0], fmean(cell for row in gene[1] for cell in row)
+        return share * self.alone[a] + (1 - share) * self.alone[b] - self.accuracy[gene]
+
+    @cached_property
+    def alone(self) -> list[float]:
+        """Each class's patch accuracy on those same images, unmixed."""
+        whole = ((1,) * self.f_t.grid,) * self.f_t.grid
+        return self.patch_accuracy([((c, c), whole) for c in range(self.examples.shape[1])])
 
     @torch.no_grad()
     def patch_accuracy(self, genes: list[Gene]) -> list[float]:

@@ -73,7 +73,7 @@ class RandomGuides:
 
 @dataclass(eq=False)
 class GeneticAlgorithm(RandomGuides):
-    """Step 3. Each generation is the best of the last one, and children of its fitter members."""
+    """Step 3. Each generation is the best of the last one, and offspring of its fitter members."""
 
     tournament: int = 3
     crossover_chance: float = 0.5
@@ -86,13 +86,13 @@ class GeneticAlgorithm(RandomGuides):
         if not self.ranked:
             return super().ask(count)
         kept = self.ranked[: self.elite]
-        return kept + [self.child() for _ in range(count - len(kept))]
+        return kept + [self.offspring() for _ in range(count - len(kept))]
 
     def tell(self, population: list[Individual], fitness: list[float]) -> None:
         order = sorted(range(len(population)), key=lambda i: -fitness[i])
         self.ranked = [population[i] for i in order]
 
-    def child(self) -> Individual:
+    def offspring(self) -> Individual:
         child = self.select()
         if self.rng.random() < self.crossover_chance:
             child = self.crossover(child, self.select())

@@ -177,18 +177,46 @@ class PatchMix(RandomTransform):
 def follow_guide(
     guide: Guide, plan: MixPlan, slots: np.ndarray, pool: np.ndarray, rng: np.random.Generator
 ) -> None:
-    """Give each chosen slot one of the guide's pairs that the pool holds, and an image of each."""
+    """Give each chosen slot's image a partner from a class that the guide pairs with its own.
+
+    A class in many pairs would be seen far more often than one in none. So a pair is kept only
+    as often as it could be drawn from its other side (Metropolis's rule). The images that
+    are left over mix with each other.
+    """
     pairs, masks = guide.arrays
     counts = np.bincount(pool, minlength=len(guide.class_names))
-    held = np.flatnonzero(counts[pairs].all(1))
-    if len(held):  # else the slots stay mixed at random
-        chosen = held[rng.integers(len(held), size=np.count_nonzero(slots))]
-        by_class, starts = pool.argsort(kind="stable"), counts.cumsum() - counts
-        classes = pairs[chosen].T
-        plan.first[slots], plan.second[slots] = by_class[
-            starts[classes] + rng.integers(counts[classes])
-        ]
-        plan.masks[slots] = masks[chosen]
+    held = counts[pairs].all(1)
+    if not held.any():  # the slots stay mixed at random
+        return
+    links, masks = np.concatenate([pairs[held], pairs[held, ::-1]]), np.tile(masks[held], (2, 1, 1))
+    degrees, rows = np.bincount(links[:, 0], minlength=len(counts)), np.flatnonzero(slots)
+    rows = rows[degrees[pool[plan.first[rows]]] > 0]
+    own = pool[plan.first[rows]]
+    chosen = one_of(links[:, 0], own, rng)
+    other = links[chosen, 1]
+    kept = rng.random(len(rows)) * counts[own] * degrees[other] < counts[other] * degrees[own]
+    plan.second[rows[kept]] = one_of(pool, other[kept], rng)
+    plan.masks[rows[kept]] = varied(masks[chosen[kept]], rng)
+    if len(left := rng.permutation(np.setdiff1d(np.flatnonzero(slots), rows[kept]))) > 1:
+        plan.second[left] = plan.first[np.roll(left, 1)]
+
+
+def one_of(labels: np.ndarray, wanted: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each wanted class, a random index at which `labels` holds it."""
+    counts = np.bincount(labels)
+    return labels.argsort(kind="stable")[
+        (counts.cumsum() - counts)[wanted] + rng.integers(counts[wanted])
+    ]
+
+
+def varied(masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each mask shifted, turned and inverted at random: a fixed one gives its pair away."""
+    n, grid = masks.shape[:2]
+    direction, shift = rng.choice([1, -1], (2, n, 1)), rng.integers(grid, size=(2, n, 1))
+    y, x = (np.arange(grid) * direction + shift) % grid
+    moved = masks[np.arange(n)[:, None, None], y[:, :, None], x[:, None]]
+    turn, swap = rng.random((2, n, 1, 1)) < 0.5
+    return np.where(turn, moved.swapaxes(1, 2), moved) ^ swap
 
 
 def patch_labels(plan: MixPlan, classes: np.ndarray) -> Tensor:

@@ -13,8 +13,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -34,7 +32,7 @@ from augkit._run.results import versions
 from augkit._run.trainer import Trainer
 from augkit.controller import RandomSearch
 from augkit.evaluation import accuracy, predict
-from augkit.patchmix import MixPlan, follow_guide, mix_cells
+from augkit.patchmix import mix_cells
 from augkit.seeding import generator_for, one_thread, seeded
 
 Figures = dict[str, float]
@@ -68,16 +66,6 @@ def unsearched(trainer: Trainer, method: Method, seed: int) -> Figures:
     """The same control that the verdict of `augkit evolve` trains."""
     guide = unsearched_guide(trainer.data.class_names, trainer.settings)
     return tested(trainer, Method(mix=guide), seed)
-
-
-def fresh_masks(trainer: Trainer, method: Method, seed: int) -> Figures:
-    """The guide's class pairs under random masks, so that no mask gives its pair away."""
-
-    def pairs_only(guide: Guide, plan: MixPlan, *rest: Any) -> None:
-        follow_guide(guide, plan._replace(masks=plan.masks.copy()), *rest)
-
-    with patch("augkit.patchmix.follow_guide", pairs_only):
-        return tested(trainer, method, seed)
 
 
 def searched(trainer: Trainer, method: Method, seed: int, *runs: str) -> Figures:
@@ -156,7 +144,7 @@ def robustness(trainer: Trainer, method: Method, seed: int) -> Figures:
     }
 
 
-VARIANTS = subset, random_values, random_policy, unsearched, fresh_masks, searched
+VARIANTS = subset, random_values, random_policy, unsearched, searched
 EXPERIMENTS: dict[str, Callable[..., Figures]] = {
     run.__name__: run for run in (*VARIANTS, mask_leak, transfer, robustness)
 }

@@ -9,6 +9,7 @@ import augkit
 from augkit import Settings
 from augkit._run.evolution import breeder_of, fitness_of, train_f_t, unsearched_guide
 from augkit._run.preparing import prepare
+from augkit.fitness import PatchFitness
 from augkit.genetic import (
     GeneticAlgorithm,
     RandomGuides,
@@ -85,7 +86,7 @@ def test_fitness_is_the_frozen_patch_error_and_each_gene_is_scored_once(data, de
     child = prepare(data, preset="smoke", child_epochs=20, flip=False, device=device).for_child()
     f_t, held_out = train_f_t(child), data.search_val
     weights = [w.clone() for w in f_t.state_dict().values()]
-    fitness = fitness_of(f_t, held_out, data.class_names, child.settings)
+    fitness = fitness_of(f_t, held_out, data.class_names, child.settings.replace(fitter="harder"))
     population = RandomGuides(3).ask(5)
     scores = fitness(population)
 
@@ -101,6 +102,30 @@ def test_fitness_is_the_frozen_patch_error_and_each_gene_is_scored_once(data, de
     assert all(map(torch.equal, weights, f_t.state_dict().values()))
     f_t.both = None  # known genes need no model
     assert fitness(population[::-1]) == scores[::-1]
+
+
+def test_a_class_that_is_hard_with_any_partner_earns_no_fitness(data):
+    class Reader(torch.nn.Module):
+        """Knows a cell's class from its grey. It never knows 0, and muddles 1 and 2 together."""
+
+        grid, head = 4, torch.nn.Linear(1, 1)
+
+        def parameters(self):
+            return self.head.parameters()
+
+        def both(self, images):
+            cells = images[:, 0].long()
+            muddled = ((cells == 1).any((1, 2)) & (cells == 2).any((1, 2)))[:, None, None]
+            named = torch.where(cells == 0, 1, torch.where(muddled & (cells == 1), 2, cells))
+            return None, torch.eye(3)[named].permute(0, 3, 1, 2)
+
+    labels = torch.arange(3)
+    flat = type(data.val)(labels.byte().view(3, 1, 1, 1).expand(3, 1, 4, 4), labels)
+    genes = [{pair: ((1, 1, 0, 0),) * 4} for pair in [(0, 2), (1, 2)]]
+    scores = {
+        x: PatchFitness(Reader(), flat, list("abc"), 2, x)(genes) for x in ("harder", "together")
+    }
+    assert scores == {"harder": [0.5, 0.5], "together": [0, 0.5]}
 
 
 def test_a_plain_function_is_a_fitness(data, tmp_path):

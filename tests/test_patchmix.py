@@ -87,26 +87,45 @@ def test_it_is_called_as_cutmix_is_and_follows_the_seed():
     assert not torch.equal(mix(images, labels)[0], outputs[0][0])
 
 
-def test_a_guide_gives_thirds_from_the_pairs_that_the_batch_holds():
+def test_guided_mixes_favour_the_pairs_and_keep_each_classs_share():
     torch.manual_seed(0)
-    pool = np.array([2] * 86 + [3, 5, 0, 4])  # (3, 5) is here and (0, 1) is not
-    plan = PatchMix(6, guide=GUIDE).draw(np.arange(90), pool)
-    guided = (pool[plan.first] == 3) & (pool[plan.second] == 5) & (plan.masks == LEFT).all((1, 2))
-    assert (guided.sum(), (plan.first == plan.second).sum()) == (30, 30)
+    lopsided = ((1, 1, 1, 1), (1, 1, 1, 1), (1, 1, 1, 0), (0, 0, 0, 0))
+    hub = Guide(4, list("abcdef"), {(0, c): lopsided for c in (1, 2, 3, 4)})
+    labels = torch.tensor([0, 1, 1, 2, 3, 4, 5, 5]).repeat(4000)
+    mix = PatchMix(6, guide=hub, clean_share=0, guided_share=1)
+    _, soft = mix(torch.zeros(len(labels), 1, 4, 4), labels)
+    assert (soft.sum(0) / labels.bincount() - 1).abs().max() < 0.03
+    assert ((soft[labels == 0, 1:5].sum(1) > 0).double().mean()) == 1
+
+
+def test_no_one_mask_gives_its_pair_away():
+    torch.manual_seed(0)
+    pool = np.array([3, 5, 0, 1] * 500)
+    plan = PatchMix(6, guide=GUIDE, clean_share=0, guided_share=1).draw(np.arange(2000), pool)
+    assert {*zip(pool[plan.first], pool[plan.second], strict=True)} == {
+        (3, 5),
+        (5, 3),
+        (0, 1),
+        (1, 0),
+    }
+    masks = Counter(map(bytes, plan.masks[pool == 3]))
+    assert len(masks) == 8 and max(masks.values()) < 100  # every shift and turn of two bars
+
+
+def test_a_third_stays_untouched_also_where_the_batch_holds_no_pair():
     plan = PatchMix(6, guide=GUIDE).draw(np.arange(90), np.full(90, 2))
     assert (plan.first != plan.second).sum() == 60 and (plan.first == np.arange(90)).all()
 
 
 def test_in_our_loop_guided_partners_come_from_the_whole_training_set():
-    labels = torch.tensor([2] * 60 + [3, 5, 0, 1])
+    labels = torch.tensor([3] * 60 + [5] * 60 + [2] * 600)
     images, generator = flat_images(labels), torch.Generator().manual_seed(0)
     mixed, soft, patches = PatchMix(6, guide=GUIDE).from_training_set(
         labels, images.__getitem__, torch.arange(60), generator
     )
     assert torch.equal(mixed[:, 0, ::2, ::2].long(), patches)
     assert torch.allclose(F.one_hot(patches.flatten(1), 6).float().mean(1), soft)
-    shown = Counter(tuple(cells[0].tolist()) for cells in patches if 2 not in cells)
-    assert set(shown) == {(3, 3, 5, 5), (0, 0, 1, 1)} and shown.total() == 20
+    assert 20 <= (soft[:, 5] == 0.5).sum() < 25
 
 
 IMAGES, LABELS = torch.zeros(4, 3, 8, 8), torch.arange(4)

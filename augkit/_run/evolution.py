@@ -76,7 +76,7 @@ def fitness_images(child: Trainer) -> Split:
 
 
 def fitness_of(f_t: WithPatchHead, held_out: Split, names: list[str], s: Settings) -> PatchFitness:
-    return PatchFitness(f_t, held_out, names, s.fitness_images, s.fitter == "harder")
+    return PatchFitness(f_t, held_out, names, s.fitness_images, s.fitter)
 
 
 def breeder_of(classes: int, s: Settings) -> RandomGuides:

@@ -75,4 +75,4 @@ def in_first_release(asked: dict[str, Any]) -> dict[str, Any]:
     then["gpu"] = {"model": "wrn-40-2", "child": "small", "tune_steps": 40}
     reward = {"reward": PRESETS[asked["preset"]].get("reward", "finetune")}
     ops = {"ops": PRESETS[asked["preset"]].get("ops", "torchvision")}
-    return then[asked["preset"]] | reward | ops | asked
+    return then[asked["preset"]] | reward | ops | {"fitter": "harder"} | asked

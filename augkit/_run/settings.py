@@ -143,7 +143,9 @@ class Settings(BaseModel):
     mutation: Share = setting(0.3, "the chance that a child mutates")
     mutations: Mutations = setting(("transpose", "invert", "redraw", "swap"), "how it may mutate")
     elite: int = setting(1, "the best that are kept unchanged", ge=0)
-    fitter: Literal["harder", "easier"] = setting("harder", "which mixes count as fitter")
+    fitter: Literal["together", "harder", "easier"] = setting(
+        "together", "which mixes are fitter; together means harder than their two classes alone"
+    )
     fitness_images: Count = setting(16, "held-out mixes that score each pair and mask")
 
     @classmethod
