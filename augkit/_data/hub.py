@@ -16,6 +16,7 @@ NAMED = {
     "svhn": "ufldl-stanford/svhn#cropped_digits",
     "svhn-full": "ufldl-stanford/svhn#cropped_digits",
     "fashion-mnist": "zalando-datasets/fashion_mnist",
+    "gtsrb": "tanganke/gtsrb",
     "tiny-imagenet": "zh-plus/tiny-imagenet",
 }
 

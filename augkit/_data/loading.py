@@ -23,6 +23,7 @@ from augkit._data import (
     table,
 )
 from augkit._data.dataset import Dataset, Split
+from augkit._data.drawn import DRAWN, drawn_signs
 from augkit._data.embedded import SAMPLE
 from augkit._data.listing import Listing, Options, a_few, text
 from augkit._data.splitting import SPLITS, TRAIN, VAL
@@ -47,9 +48,9 @@ def load_dataset(
     """Read labelled images into training, validation and test tensors.
 
     Args:
-        source: "fashion-sample"; a path to class folders, a CSV, a zip or an .npz; "cifar10",
-            "cifar100", "svhn", "svhn-full", "fashion-mnist", "tiny-imagenet" or "hf:owner/name";
-            (images, labels) or a dict like an .npz; a torch Dataset; or a loaded Dataset.
+        source: a path to class folders, a CSV, a zip or an .npz; a name such as "signs-drawn",
+            "fashion-sample", "cifar10" or "hf:owner/name"; (images, labels) or a dict like an
+            .npz; a torch Dataset; or a loaded Dataset.
         size: Each image's centre is scaled to a square of this side. By default, images that are
             all alike and at most 128 px keep their size, and others get 64.
         split_seed: Chooses the splits that the source does not give, and what a cap keeps.
@@ -103,6 +104,9 @@ def read(source: Any, options: Options) -> tuple[str, Listing]:
 
 
 def read_named(source: str | os.PathLike, options: Options) -> tuple[str, Listing]:
+    if source == DRAWN:
+        notes = ["drawn by augkit to teach with; no claim rests on it"]
+        return DRAWN, replace(arrays.read_arrays(drawn_signs(), options), notes=notes)
     if source == SAMPLE:
         return SAMPLE, arrays.read_npz(bundled("data") / f"{SAMPLE}.npz", options)
     if full_id := hub.hub_id(source):
@@ -111,7 +115,8 @@ def read_named(source: str | os.PathLike, options: Options) -> tuple[str, Listin
     if not source or not path.exists():
         raise FileNotFoundError(
             f"no file or folder {os.fspath(source)!r}. The named datasets are "
-            f"{', '.join([SAMPLE, *hub.NAMED])}; any other on the Hub is {hub.PREFIX}owner/name"
+            f"{', '.join([DRAWN, SAMPLE, *hub.NAMED])}; "
+            f"any other on the Hub is {hub.PREFIX}owner/name"
         )
     if path.is_dir():
         return text(path.name), read_folder(path, options)
