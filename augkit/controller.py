@@ -68,17 +68,18 @@ class Controller(nn.Module):
         return torch.cat(choices, 1)
 
     def log_odds(self, choices: Tensor) -> list[Tensor]:
-        """For each of the 30 choices, the log-probability that every option had at that point."""
-        fed = [self.embeddings[t % 3](choices[:, t]) for t in range(CHOICES - 1)]
-        hidden, _ = self.lstm(torch.stack([self.start.expand_as(fed[0]), *fed], 1))
-        return [self.heads[t % 3](hidden[:, t]).log_softmax(-1) for t in range(CHOICES)]
+        """For ops, probabilities and levels, each option's log-probability: N,10,options."""
+        fed = torch.stack([embed(choices[:, k::3]) for k, embed in enumerate(self.embeddings)], 2)
+        start = self.start.expand(len(choices), 1, -1)
+        hidden, _ = self.lstm(torch.cat([start, fed.flatten(1, 2)[:, :-1]], 1))
+        return [head(hidden[:, k::3]).log_softmax(-1) for k, head in enumerate(self.heads)]
 
     def forward(self, choices: Tensor) -> tuple[Tensor, Tensor]:
         """The log-probability of each choice that was made, and the entropy there. Both N,30."""
         log_odds = self.log_odds(choices)
-        chosen = [odds.gather(1, choices[:, t, None])[:, 0] for t, odds in enumerate(log_odds)]
-        entropy = [-(odds.exp() * odds).sum(1) for odds in log_odds]
-        return torch.stack(chosen, 1), torch.stack(entropy, 1)
+        chosen = [odds.gather(2, choices[:, k::3, None]) for k, odds in enumerate(log_odds)]
+        entropy = [-(odds.exp() * odds).sum(2, keepdim=True) for odds in log_odds]
+        return torch.cat(chosen, 2).flatten(1), torch.cat(entropy, 2).flatten(1)
 
 
 class RandomSearch:

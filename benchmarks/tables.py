@@ -16,7 +16,6 @@ from timing import markdown
 from augkit._util.keys import digest
 from augkit.course.claims import (
     by_seed,
-    cell_text,
     claims,
     figures,
     gains,
@@ -30,7 +29,7 @@ from augkit.show.style import Picture
 from augkit.verdicts import format_difference, format_interval
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "docs/results.md"]
+PAGES = [ROOT / "README.md", ROOT / "docs/results.md", ROOT / "docs/speed.md"]
 DATASETS = {"CIFAR-10": "cifar10", "SVHN": "svhn"}
 SEARCHED = {"Signs, 500": "signs", "SVHN, 1,000": "svhn", "CIFAR-10, 4,000": "cifar10"}
 SEARCHED |= {"Flowers, 450": "flowers"}
@@ -139,9 +138,36 @@ def shifts() -> str:
     return markdown(["Shift", "PPO chose", "Its policy", "TrivialAugment", "Points"], rows)
 
 
-def fine_tuned() -> str:
-    val, test = (cell_text(f"cpu-flowers-resnet:{split}_accuracy") for split in ("val", "test"))
-    return markdown(["Accuracy, % (seeds)", "Validation", "Test"], [["No policy", val, test]])
+def models(name: str) -> str:
+    rows = [
+        [
+            label,
+            "{:.1f} ({:.1f} to {:.1f})".format(
+                *(100 * x for x in (row["accuracy"], *row["interval"]))
+            ),
+            f"{row['seconds']:.0f}",
+        ]
+        for label, row in record(f"photos-{name}")["rows"].items()
+    ]
+    return markdown(["", "Test accuracy, %", "Seconds"], rows)
+
+
+def predicting() -> str:
+    def cell(figures: list | None) -> str:
+        return "{:.1f} s, {:,} MB".format(*figures) if figures else ""
+
+    rows = [
+        [label, cell(row["ours"]), cell(row.get("plain")), *ratio]
+        for label, row in record("photos-predict")["rows"].items()
+        for ratio in [
+            [f"{row['plain'][0] / row['ours'][0]:.1f}×", f"{row['agree']:,}"]
+            if "plain" in row
+            else ["", ""]
+        ]
+    ]
+    return markdown(
+        ["", "`augkit predict`", "timm and a DataLoader", "Ratio", "Equal labels"], rows
+    )
 
 
 def costs() -> str:
@@ -168,6 +194,8 @@ def part(name: str) -> str:
         said = f"**{claim.verdict.capitalize()}.** {claim.reason}".strip()
         evidence = claim.evidence()
         return f"{markdown(evidence.header, evidence.rows)}\n\n{said}"
+    if kind == "models":
+        return models(argument)
     if kind == "table":
         return markdown(figures(argument).header, figures(argument).rows)
     others = (
@@ -176,7 +204,7 @@ def part(name: str) -> str:
         searches,
         rivals,
         shifts,
-        fine_tuned,
+        predicting,
         costs,
         class_pairs.look_alikes,
     )

@@ -14,6 +14,7 @@ import sys
 import time
 import tracemalloc
 from functools import partial
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,7 @@ from torchvision.transforms.functional import pil_to_tensor
 
 from augkit import AutoAugment, Policy, RandAugment, TrivialAugment
 from augkit._run.devices import hardware
+from augkit.ops import PHOTO_OPS
 from augkit.policy import PUBLISHED
 
 BASE = {"crop": 0.125, "flip": True, "cutout": 0.5}
@@ -127,6 +129,62 @@ def speed_rows(pictures, clock):
                 yield f"{side} px", *row
 
 
+def photo_peers(policy):
+    """The same policy in torchvision and albumentations. timm has only one of the six ops."""
+    import albumentations as A
+    import cv2
+
+    cv2.setNumThreads(1)
+
+    def step(op, p, level):
+        near = {"interpolation": cv2.INTER_NEAREST, "fill": 128, "p": p}
+        return {
+            "VerticalFlip": lambda: A.VerticalFlip(p=p),
+            "QuarterTurn": lambda: A.RandomRotate90(p=p),
+            "Zoom": lambda: A.Affine(
+                scale=(1 / (1 + level / 20), 1 + level / 20), keep_ratio=True, **near
+            ),
+            "Hue": lambda: A.HueSaturationValue(3.6 * level, 0, 0, p=p),
+            "Blur": lambda: A.GaussianBlur((9, 9), (0.2 * level,) * 2, p=p),
+            "Noise": lambda: A.GaussNoise((3 * level / 255,) * 2, p=p),
+        }[op]()
+
+    theirs = A.Compose(
+        [A.OneOf([A.Sequential([step(*x) for x in sub], p=1) for sub in policy.sub_policies], p=1)]
+    )
+    return policy.to_torchvision(), lambda image: theirs(image=image)
+
+
+def photo_rows(pictures, clock):
+    """Every ordered pair of the six ops, and then each alone."""
+    pairs = [
+        [(a, 0.7, 3 + n % 7), (b, 0.7, 9 - n % 7)]
+        for n, (a, b) in enumerate(permutations(PHOTO_OPS, 2))
+    ]
+    policies = {"all pairs": Policy(pairs)} | {op: Policy([[(op, 1, 6)]]) for op in PHOTO_OPS}
+    for side, count in [(32, 256), (224, 48)]:
+        images = pictures(count, side, side)
+        batch, arrays = stack(images), [np.array(image) for image in images]
+        for name, policy in policies.items():
+            vision, albumentations = photo_peers(policy)
+            rivals = {
+                "ours": partial(AutoAugment(policy), batch),
+                "v2, PIL": partial(each, vision, images),
+                "v2, tensor": partial(each, vision, batch),
+                "albumentations": partial(each, albumentations, arrays),
+            }
+            micros = {k: 1e6 * v / count for k, v in side_by_side(rivals, 3, clock).items()}
+            ours, peer = micros.pop("ours"), min(micros, key=micros.get)
+            yield (
+                f"{side} px",
+                name,
+                f"{ours:.2f}",
+                peer,
+                f"{micros[peer]:.0f}",
+                f"{micros[peer] / ours:.1f}×",
+            )
+
+
 def odd_rows(pictures, clock):
     for label, images, feed in [
         ("28 px, grey", pictures(512, 28, 28, "L"), "batch"),
@@ -172,6 +230,7 @@ def with_base():
 def on_cpu(pictures, clock):
     print_table(["Images", "Fed as", *COLUMNS], speed_rows(pictures, clock))
     print_table(["Images", "Fed as", *COLUMNS], odd_rows(pictures, clock))
+    print_table(["Images", *COLUMNS], photo_rows(pictures, clock))
     header = ["Images", "Batch", "µs/image", "Memory beyond the output, in images"]
     print_table(header, scaling_rows(pictures, clock))
     print_table(["With crop, flip and Cutout, 32 px", "µs/image"], transform_rows(pictures, clock))

@@ -29,7 +29,9 @@ def test_the_controller_is_the_papers():
     assert (controller.lstm.hidden_size, controller.lstm.num_layers) == (100, 1)
     assert max(weights.abs().max() for weights in controller.parameters()) <= 0.1
     choices = controller.sample(4, torch.Generator().manual_seed(0))
-    assert [odds.shape[1] for odds in controller.log_odds(choices)] == [16, 11, 10] * 10
+    assert [odds.shape[1:] for odds in controller.log_odds(choices)] == [
+        (10, n) for n in (16, 11, 10)
+    ]
     assert torch.equal(Space().choices(Space().policy(choices[0])), choices[0])
 
 

@@ -40,10 +40,8 @@ def trial(trainer: Trainer, splits: tuple[str, ...], method: Method, seed: int, 
 
 
 def steps_of(trainer: Trainer, splits: tuple[str, ...]) -> int:
-    data, pooled = (
-        trainer.data,
-        splits == CROSSED or (splits, trainer.settings.deliver) == (WEIGHTS, "all"),
-    )
+    data = trainer.data
+    pooled = splits == CROSSED or (splits, trainer.settings.deliver) == (WEIGHTS, "all")
     return trainer.settings.schedule(len(data.train) + len(data.val) * pooled)[1]
 
 
@@ -82,9 +80,10 @@ def run_tasks(trainer: Trainer, tasks: list[tuple], label: str) -> list[dict]:
         outcomes[task[-1]] = outcome
         finished(trainer.path(task[-1]), outcome)
 
-    missing = {x: (*task, x) for x, task in zip(names, tasks, strict=True) if not outcomes[x]}
-    steps = sum(steps_of(trainer, splits) for splits, *_ in missing.values())
-    run_all(trainer, partial(trial, trainer), list(missing.values()), label, keep, steps)
+    missing = {x: task for x, task in zip(names, tasks, strict=True) if not outcomes[x]}
+    steps = sum(steps_of(trainer, task[0]) for task in missing.values())
+    named = [(*task, name) for name, task in missing.items()]
+    run_all(trainer, partial(trial, trainer), named, label, keep, steps)
     return [outcomes[name] for name in names]
 
 

@@ -37,7 +37,7 @@ def op_view(batches: Sequence[Tensor], op: str, level: int, sign: int = 1) -> Ti
 def choice_view(controller: Controller, space: Space, choices: Tensor, choice: int) -> Odds:
     """The odds that the controller gave each option at one of its choices, counted from 1."""
     step, kind = divmod(choice - 1, 3)
-    odds = controller.log_odds(choices[None])[choice - 1][0].exp().tolist()
+    odds = controller.log_odds(choices[None])[kind][0, step].exp().tolist()
     options = [space.ops, [f"{n / 10:g}" for n in range(len(odds))], range(len(odds))][kind]
     caption = (
         f"Choice {choice}: the {('op', 'probability', 'level')[kind]} of sub-policy "
