@@ -1,10 +1,11 @@
 PYTHON ?= python3
 PRESET ?= quick
-DATA ?= fashion-sample
+DATA ?= signs-drawn
 OUT ?= runs/course
+REPOSITORY ?=
 BIN := .venv/bin
 
-.PHONY: reproduce lab test kills
+.PHONY: reproduce lab site test kills
 
 reproduce: .venv/plain.installed
 	$(BIN)/augkit reproduce --out "$(OUT)" --preset "$(PRESET)" --data "$(DATA)"
@@ -12,6 +13,9 @@ reproduce: .venv/plain.installed
 lab: .venv/all.installed
 	$(BIN)/augkit course runs/notebooks
 	$(BIN)/jupyter lab runs/notebooks
+
+site: .venv/all.installed
+	$(BIN)/python tools/publish.py --repository "$(REPOSITORY)"
 
 test: .venv/all.installed
 	$(BIN)/ruff check .
@@ -30,5 +34,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/all.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --editable ".[lab,hub,ray,test]"
+	$(BIN)/pip install --editable ".[lab,hub,ray,site,test]"
 	touch $@ .venv/plain.installed

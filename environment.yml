@@ -11,6 +11,7 @@ dependencies:
   - ipywidgets>=7.7
   - jinja2>=3.1
   - jupyterlab>=4
+  - latex2mathml>=3.77
   - matplotlib-base>=3.8
   - nbconvert>=7.16
   - numba>=0.61
@@ -29,4 +30,4 @@ dependencies:
   - nbval>=0.11
   - pip
   - pip:
-      - --editable .[hub,ray,test]
+      - --editable .[hub,ray,site,test]

@@ -93,12 +93,12 @@ class GeneticAlgorithm(RandomGuides):
         self.ranked = [population[i] for i in order]
 
     def offspring(self) -> Individual:
-        child = self.select()
+        young = self.select()
         if self.rng.random() < self.crossover_chance:
-            child = self.crossover(child, self.select())
+            young = self.crossover(young, self.select())
         if self.rng.random() < self.mutation_chance:
-            child = self.mutate(child, self.rng.choice(self.mutations))
-        return child
+            young = self.mutate(young, self.rng.choice(self.mutations))
+        return young
 
     def select(self) -> Individual:
         """A tournament: the fittest of a few that are drawn at random."""
@@ -107,30 +107,30 @@ class GeneticAlgorithm(RandomGuides):
 
     def crossover(self, mother: Individual, father: Individual) -> Individual:
         """A pair that both parents hold gets half of each one's mask. The others pass whole."""
-        child, others = {}, [gene for gene in father.items() if gene[0] not in mother]
+        young, others = {}, [gene for gene in father.items() if gene[0] not in mother]
         for pair, mask in mother.items():
             if pair in father:
-                child[pair] = (
+                young[pair] = (
                     mask if mask is father[pair] else shared(cross_masks(mask, father[pair]))
                 )
             else:
                 others.append((pair, mask))
-        return child | dict(self.rng.sample(others, len(mother) - len(child)))
+        return young | dict(self.rng.sample(others, len(mother) - len(young)))
 
     def mutate(self, parent: Individual, mutation: str) -> Individual:
         """Change one active pair: its mask, or which pair it is."""
-        child, pair = dict(parent), self.rng.choice(list(parent))
+        young, pair = dict(parent), self.rng.choice(list(parent))
         if mutation == "transpose":
-            child[pair] = shared(transpose(child[pair]))
+            young[pair] = shared(transpose(young[pair]))
         elif mutation == "invert":
-            child[pair] = shared(invert(child[pair]))
+            young[pair] = shared(invert(young[pair]))
         elif mutation == "redraw":
-            child[pair] = self.random_mask()
+            young[pair] = self.random_mask()
         elif mutation != "swap":
             raise ValueError(f"unknown mutation {mutation!r}")
-        elif len(child) < self.possible_pairs:  # with two classes there is no other pair
-            child[self.inactive_pair(parent)] = child.pop(pair)
-        return child
+        elif len(young) < self.possible_pairs:  # with two classes there is no other pair
+            young[self.inactive_pair(parent)] = young.pop(pair)
+        return young
 
 
 def evolve_guide(
@@ -149,21 +149,24 @@ def evolve_guide(
         scores = generation.scores
         top = max(range(len(scores)), key=scores.__getitem__)
         best = max(best, (scores[top], generation.candidates[top]), key=lambda one: one[0])
-        pairs = sorted(best[1].items())
-        line = {
-            "generation": generation.number,
-            "best": for_json(best[0]),
-            "mean": for_json(fmean(scores)),
-            "pairs": [list(pair) for pair, _ in pairs],
-            "masks": [" ".join("".join(map(str, row)) for row in mask) for _, mask in pairs],
-        }
-        return [line | generation.log]
+        return [line_of(generation.number, scores, *best) | generation.log]
 
     with one_thread():
         history = run_search(breeder, score, [population] * generations, record, watch)
     if not best[1]:
         raise ValueError("no individual got a finite fitness")
     return guide_at(history[-1], class_names), history
+
+
+def line_of(generation: int, scores: list[float], fitness: float, best: Individual) -> Line:
+    pairs = sorted(best.items())
+    return {
+        "generation": generation,
+        "best": for_json(fitness),
+        "mean": for_json(fmean(scores)),
+        "pairs": [list(pair) for pair, _ in pairs],
+        "masks": [" ".join("".join(map(str, row)) for row in mask) for _, mask in pairs],
+    }
 
 
 def guide_at(line: Line, class_names: list[str]) -> Guide:

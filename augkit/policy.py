@@ -172,7 +172,7 @@ class Policy:
         count = f"{len(self)} sub-{'policy' if len(self) == 1 else 'policies'}"
         base = "".join(f", {name} {value}" for name, value in self._base().items() if value)
         caption = f"{count}, scale {self.scale}, fill {self.fill}{base}"
-        return Table(["#", *(f"Step {i + 1}" for i in range(depth))], rows, caption)
+        return Table(["#", *(f"Op {i + 1}" for i in range(depth))], rows, caption)
 
     def _base(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in BASE_FIELDS}

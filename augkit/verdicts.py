@@ -30,7 +30,7 @@ def paired_difference(ours: Tensor, theirs: Tensor, labels: Tensor) -> dict[str,
     return difference((gain @ class_weights(labels)).tolist(), image_error, len(labels))
 
 
-def difference(gains: Sequence[float], image_error: float, images: float) -> dict[str, Any]:
+def difference(gains: Sequence[float], image_error: float = 0, images: float = 1e9) -> dict:
     """The one rule of significance: a gain is clear if its whole 95 % interval is on one side of 0.
 
     Other seeds would give another gain, and so would other images. The interval adds the two

@@ -66,10 +66,11 @@ def verdicts() -> str:
             claim.title,
             claim.paper,
             f"**{claim.verdict}**"
-            + (f" ({held.count('yes')} of {len(held)} hold)" if held else ""),
+            + (f" ({held.count('reproduced')} of {len(held)} hold)" if held else ""),
             f"`{claim.command or claim.name}`",
         ]
         for claim in claims().values()
+        if claim.paper
         for held in [[row[-1] for row in claim.evidence().rows]]
     ]
     return markdown(["Claim", "The paper", "Here", "Run it"], rows)

@@ -86,7 +86,7 @@ def test_op_usage_counts_an_image_once():
 
 def test_tables():
     assert str(POLICY).splitlines()[1:] == [
-        "#  Step 1                Step 2",
+        "#  Op 1                  Op 2",
         "1  Rotate p=0.7 level=2  Invert p=0.1",
         "2  Cutout p=1 level=9",
     ]

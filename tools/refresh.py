@@ -1,12 +1,17 @@
 """`python tools/refresh.py`: rerun the course, and rewrite what a checkout keeps of it.
 
-That is each notebook's outputs and Colab cell, the recorded runs and the README's picture.
+That is each notebook's outputs, Colab cell and folded solutions, the recorded runs and the README's
+picture.
 """
 
 import argparse
+import ast
 import base64
+import inspect
 import io
+import re
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import nbformat
@@ -14,26 +19,22 @@ from nbformat import NotebookNode
 from PIL import Image
 
 from augkit._util.files import PACKAGE, bundled
+from augkit.course import solutions
 from augkit.course.pipeline import chosen, executed, reproduce
 from augkit.course.report import figures, without_widgets
 
-ADDRESS = ""  # what Colab hands to `pip install`, once the project has a public address
-COLAB_CELL = f"""\
-# On Colab this installs augkit. Anywhere else it does nothing.
-import subprocess
-import sys
-from glob import glob
-from importlib.util import find_spec
-
-ADDRESS = "{ADDRESS}"  # a pip address of augkit. Left empty, Colab asks you to upload the wheel
-
-if "google.colab" in sys.modules and not find_spec("augkit"):
-    from google.colab import files
-
-    wanted = ADDRESS or max(glob("augkit-*.whl") or files.upload())
-    subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", wanted], check=True)"""
+COLAB_CELL = Path(__file__).with_name("colab.py.txt").read_text("utf-8").strip()
 RECORDED = {"05": ["policy.json", "random-policy.json"], "07": ["guide.json"]}
 KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
+
+
+def folded(exercise: str) -> str:
+    """The solution under the exercise's own first line, so that it can be pasted over it."""
+    ((head, name),) = re.findall(r"(@exercise\ndef (\w+).*?:)\n", exercise, re.DOTALL)
+    text = inspect.getsource(getattr(solutions, name))
+    first = ast.parse(text).body[0].body[0].lineno  # type: ignore[attr-defined]
+    body = "\n".join(text.splitlines()[first - 1 :])
+    return f"<details><summary>Solution</summary>\n\n```python\n{head}\n{body}\n```\n\n</details>"
 
 
 def for_reading(notebook: NotebookNode) -> NotebookNode:
@@ -44,6 +45,10 @@ def for_reading(notebook: NotebookNode) -> NotebookNode:
         cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}
     code = [cell for cell in cells if cell.cell_type == "code"]
     code[0].source = COLAB_CELL
+    code[0].metadata = {"cellView": "form", "jupyter": {"source_hidden": True}}
+    for before, cell in pairwise(cells):
+        if "solution" in cell.metadata.get("tags", []):
+            cell.source = folded(before.source)
     for count, cell in enumerate(code, 1):
         cell.execution_count, cell.outputs = count, joined(cell.outputs)
         for output in cell.outputs:
@@ -74,7 +79,9 @@ def refresh(out: Path, only: list[str] | None = None) -> None:
         nbformat.write(notebook, path)
         for _, picture in figures(notebook, "readme"):
             image = Image.open(io.BytesIO(base64.b64decode(picture)))
-            image.save(PACKAGE.parent / "docs" / "images" / "course.png", optimize=True)
+            image.convert("RGB").save(
+                PACKAGE.parent / "docs" / "images" / "course.png", optimize=True
+            )
 
 
 if __name__ == "__main__":

@@ -90,7 +90,8 @@ def compared(scratch: Trainer, candidate: Callable[[str], Trainer]) -> tuple[str
     best = scores[TITLES[learns]]
     if not named:
         right(brief := "fast, briefly", scratch.for_steps(math.ceil(scratch.steps / 4)))
-        if scores[brief] > best - HOPELESS:
+        # The rest of its training hardly removes more than three mistakes in four.
+        if scores[brief] > best - HOPELESS and 1 - scores[brief] <= 4 * (1 - best):
             del scores[brief]
             right("fast", scratch)
     if wanted == "auto" and (1 - first).sum() >= ROOM and scores.get("fast", 0) < best + HOPELESS:

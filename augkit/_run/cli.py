@@ -16,7 +16,7 @@ COMMANDS = {
     "compare": "train and test several policies and mixes with the same seeds",
     "reproduce": "run the course's notebooks, and write report.html",
 }
-DATA = "class folders, a CSV, a zip, an .npz, or a name such as fashion-sample or cifar10"
+DATA = "class folders, a CSV, a zip, an .npz, or a name such as signs-drawn or cifar10"
 POLICY = "none, cifar10, svhn, imagenet, trivial, rand, a policy.json, or a .py with a `transform`"
 PREDICT = {"size": "only for a run that did not note its own"}
 PREDICT |= {name: str(Settings.model_fields[name].description) for name in ("device", "precision")}
@@ -74,6 +74,8 @@ def build_parser() -> Parser:
         )
     course = commands.add_parser("course", help="copy the notebooks into a folder for JupyterLab")
     course.add_argument("out", metavar="DIR")
+    grade = commands.add_parser("grade", help="run and mark students' exercises, as a CSV")
+    grade.add_argument("folder", metavar="DIR", help="notebooks, at any depth and by any name")
     return parser
 
 
@@ -96,6 +98,10 @@ def run(command: str, options: dict[str, Any]) -> int:
 
         result = augkit.Result(options["run"])
         return min(1, write_predictions(result, options["images"], s.size, s.device, s.precision))
+    if command == "grade":
+        from augkit.course.grading import grade
+
+        return min(1, grade(options["folder"]))
     if command == "compare":
         options["methods"] = methods_of(options.pop("policy", []), options.pop("mix", []))
     if command == "course":

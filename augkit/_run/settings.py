@@ -139,8 +139,8 @@ class Settings(BaseModel):
     generations: Count = setting(60, "generations")
     active_pairs: Count | None = setting(None, "class pairs in a guide; unset, as many as classes")
     tournament: Count = setting(3, "a parent is the fittest of this many")
-    crossover: Share = setting(0.5, "the chance that a child has two parents")
-    mutation: Share = setting(0.3, "the chance that a child mutates")
+    crossover: Share = setting(0.5, "the chance that an offspring has two parents")
+    mutation: Share = setting(0.3, "the chance that an offspring mutates")
     mutations: Mutations = setting(("transpose", "invert", "redraw", "swap"), "how it may mutate")
     elite: int = setting(1, "the best that are kept unchanged", ge=0)
     fitter: Literal["together", "harder", "easier"] = setting(

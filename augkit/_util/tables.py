@@ -4,6 +4,8 @@ import html
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+CELL = "text-align:left;padding:.2em .7em"
+
 
 @dataclass(frozen=True)
 class Table:
@@ -19,7 +21,7 @@ class Table:
 
     def _repr_html_(self) -> str:
         def line(row: Iterable[object], tag: str) -> str:
-            cells = (f'<{tag} style="text-align:left">{html.escape(str(x))}</{tag}>' for x in row)
+            cells = (f'<{tag} style="{CELL}">{html.escape(str(x))}</{tag}>' for x in row)
             return f"<tr>{''.join(cells)}</tr>"
 
         body = line(self.header, "th") + "".join(line(row, "td") for row in self.rows)

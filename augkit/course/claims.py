@@ -10,6 +10,7 @@ from typing import Any
 
 from augkit._util.files import bundled, read_json
 from augkit._util.tables import Table
+from augkit.course.solutions import verdict_of
 from augkit.policy import PUBLISHED, Policy
 from augkit.show.charts import bars, intervals
 from augkit.show.style import ORANGE, Picture
@@ -72,7 +73,7 @@ def lead(ours: str, theirs: str) -> dict[str, Any]:
     That is more than the true one, since two models mostly miss the same images.
     """
     if ours.endswith("ops"):  # a share of a policy, which no image enters
-        return difference(gains(ours, theirs), 0, 10**9)
+        return difference(gains(ours, theirs))
     images = record(ours.partition(":")[0])["images"]["test"]
     spread = sum(p * (1 - p) for p in (fmean(by_seed(ours)), fmean(by_seed(theirs))))
     return difference(gains(ours, theirs), math.sqrt(spread / images), images)
@@ -93,35 +94,37 @@ def figures(name: str) -> Table:
 class Claim:
     name: str
     title: str
-    paper: str  # what the paper reports
+    paper: str  # what the paper reports; empty for an experiment of our own
     table: str
     beats: list[list[str]]  # a label, the cell that should be higher, and the other cell
     margin: float = 0.0
     reason: str = ""  # the likeliest one, where it did not reproduce
     command: str = ""  # for a claim that has no records to run again
 
-    def holds(self, ours: str, theirs: str) -> bool:
-        """The gain is as large as claimed, and clear by the rule that verdicts use."""
-        found = lead(ours, theirs)
-        return found["outcome"] == "better" and found["difference"] >= self.margin
+    def interval(self, ours: str, theirs: str) -> tuple[float, float]:
+        """Of the gain beyond what is claimed, by the rule that verdicts use."""
+        low, high = lead(ours, theirs)["interval"] or (-math.inf, math.inf)
+        return low - self.margin, high - self.margin
+
+    def intervals(self) -> list[tuple[float, float]]:
+        return [self.interval(*cells) for _, *cells in self.beats]
 
     @property
     def verdict(self) -> str:
-        if not all(gains(*cells) for _, *cells in self.beats):
-            return "not run at this scale"
-        held = all(self.holds(*cells) for _, *cells in self.beats)
-        return "reproduced" if held else "not reproduced"
+        run = all(gains(*cells) for _, *cells in self.beats)
+        return verdict_of(self.intervals()) if run else "not run"
 
     def evidence(self) -> Table:
         rows = [
-            [label, format_difference(lead(*cells)), "yes" if self.holds(*cells) else "no"]
+            [label, format_difference(lead(*cells)), verdict_of([self.interval(*cells)])]
             for label, *cells in self.beats
             if gains(*cells)
         ]
-        return Table(["Should be above zero", "Points", "Holds"], rows)
+        return Table(["Should be above zero", "Points", "Verdict"], rows)
 
     def chart(self) -> Picture:
-        fig = intervals({label: gains(*cells) for label, *cells in self.beats}, "gain (points)")
+        run = {label: found for label, *cells in self.beats if (found := gains(*cells))}
+        fig = intervals(run, "gain (points)" if run else "not run")
         fig.axes[0].axvline(0, color="black", lw=1)
         return fig
 

@@ -36,7 +36,7 @@ def notebooks() -> list[Path]:
 
 def reproduce(
     out: str | Path,
-    data: str | Path = "fashion-sample",
+    data: str | Path = "signs-drawn",
     only: Sequence[str | int] | str | int | None = None,
     **settings: Any,
 ) -> Path:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
+from latex2mathml.converter import convert
 from nbconvert import HTMLExporter
 from nbformat import NotebookNode
 from pygments.formatters import HtmlFormatter
@@ -14,7 +15,8 @@ from augkit.show.report import render
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 IMAGES = ("image/png", "image/jpeg")
-HEADLINES = ("08", "05", "07")  # the comparison and the two searches lead the findings
+HEADLINES = ("05", "08", "07")  # the two searches and the comparison lead the findings
+FORMULA = re.compile(r"\$\$(.+?)\$\$|\$(.+?)\$", re.DOTALL)
 
 
 def write_course_report(out: Path, executed: list[Path], **about: Any) -> Path:
@@ -33,7 +35,7 @@ def write_course_report(out: Path, executed: list[Path], **about: Any) -> Path:
 
 def chapter(path: Path, out: Path, exporter: HTMLExporter) -> dict[str, Any]:
     notebook = without_widgets(nbformat.read(path, 4))
-    body, _ = exporter.from_notebook_node(notebook)
+    body = as_html(notebook, exporter)
     return {
         "name": path.stem,
         "title": notebook.cells[0].source.splitlines()[0].lstrip("# "),
@@ -41,6 +43,21 @@ def chapter(path: Path, out: Path, exporter: HTMLExporter) -> dict[str, Any]:
         "figures": [f"data:{kind};base64,{data}" for kind, data in figures(notebook, "finding")],
         "html": re.sub(r'href="(\d\d-[\w-]+)\.ipynb"', r'href="#\1"', body),
     }
+
+
+def as_html(notebook: NotebookNode, exporter: HTMLExporter) -> str:
+    """Formulas become MathML, which a browser sets without a script or a download."""
+    formulas = []
+
+    def set_aside(match: re.Match) -> str:
+        formulas.append(convert(match[1] or match[2], display="block" if match[1] else "inline"))
+        return f"FORMULA{len(formulas) - 1}HERE"
+
+    for cell in notebook.cells:
+        if cell.cell_type == "markdown":
+            cell.source = FORMULA.sub(set_aside, cell.source)
+    body, _ = exporter.from_notebook_node(notebook)
+    return re.sub(r"FORMULA(\d+)HERE", lambda match: formulas[int(match[1])], body)
 
 
 def figures(notebook: NotebookNode, tag: str) -> list[tuple[str, str]]:

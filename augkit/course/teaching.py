@@ -1,12 +1,41 @@
-"""The package's real source inside a notebook, and exercises that check themselves."""
+"""Exercises that check themselves, and the package's real source inside a notebook."""
 
 import inspect
-import reprlib
 import textwrap
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
+import torch
 from IPython.display import Markdown
+
+from augkit.course import checks, solutions
+
+CORRECT, UNSOLVED, WRONG = "Correct.", "Not solved yet.", "Not right yet."
+
+
+def marked(name: str, answer: Callable) -> tuple[str, str]:
+    """How an answer to an exercise did, and a hint. It leaves torch's random state as it was."""
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.seed()
+            getattr(checks, name)(answer)
+    except NotImplementedError:
+        return UNSOLVED, ""
+    except checks.NotYet as hint:
+        return WRONG, str(hint)
+    except Exception as error:
+        return WRONG, f"Trying it raised {type(error).__name__}: {error}"
+    return CORRECT, ""
+
+
+def exercise(answer: Callable) -> Callable:
+    """Check a reader's function. Unless it is right, the solution takes its name."""
+    if not hasattr(solutions, name := answer.__name__):
+        raise ValueError(f"there is no exercise {name!r}; give the function its first name again")
+    mark, hint = marked(name, answer)
+    used = "your code" if mark == CORRECT else "the folded solution"
+    print(f"{mark} {hint}".strip(), f"The cells below run on {used}.", sep="\n")
+    return answer if mark == CORRECT else getattr(solutions, name)
 
 
 def source(*things: Any) -> Markdown:
@@ -17,28 +46,3 @@ def source(*things: Any) -> Markdown:
         for thing in things
     ]
     return Markdown("\n\n".join(blocks))
-
-
-def check(answer: Any, expected: Any) -> None:
-    """Say whether an answer is right, and never stop Run All over a wrong one.
-
-    `expected` is the right value, or a function that says whether an answer is right.
-    """
-    if answer is None or answer is ...:
-        print("Not solved yet.")
-        return
-    try:
-        right = expected(answer) if callable(expected) else same(answer, expected)
-    except (TypeError, ValueError, AttributeError, LookupError, RuntimeError) as error:
-        print(f"Not right yet. The check could not use your answer: {error}")
-    else:
-        print("Correct." if right else f"Not right yet. Your answer is {reprlib.repr(answer)}")
-
-
-def same(answer: Any, expected: Any) -> bool:
-    ours, theirs = np.asarray(answer), np.asarray(expected)
-    if ours.shape != theirs.shape:
-        return False
-    if theirs.dtype.kind == "f":
-        return np.allclose(ours, theirs, rtol=1e-4, atol=1e-6)
-    return np.array_equal(ours, theirs)

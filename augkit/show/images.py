@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageColor
 from torch import Tensor
 from torchvision.transforms.functional import pil_to_tensor, to_pil_image
 from torchvision.utils import make_grid
 
 from augkit._data import Split, gallery
-from augkit.show.style import Picture, encode, plain
+from augkit.patchmix import cell_of_pixel
+from augkit.show.style import ORANGE, SKY, Picture, encode, plain
 
 Tiles = Sequence[tuple[str, Tensor]]  # a caption and a uint8 C,H,W image each
 
@@ -37,10 +38,30 @@ def labelled(images: Tensor, soft_labels: Tensor, class_names: Sequence[str]) ->
     ]
 
 
+def outlined(image: Tensor, mask: Sequence[Sequence[int]] | np.ndarray | Tensor) -> Tensor:
+    """A mix, enlarged. Cells from the first image get a blue frame, and the others an orange."""
+    cells, times = np.array(mask, int), max(1, 128 // max(image.shape[1:]))
+    large = np.array(to_pil(image)).repeat(times, 0).repeat(times, 1)
+    rows, columns = (cell_of_pixel(len(cells), side).repeat(times) for side in image.shape[1:])
+    source, reach = cells[rows][:, columns], max(1, len(large) // 64)
+    around = np.pad(source, reach, constant_values=-1)
+    windows = np.lib.stride_tricks.sliding_window_view(around, (2 * reach + 1,) * 2)
+    edge = (windows != source[..., None, None]).any((2, 3))
+    large[edge] = np.array([ImageColor.getrgb(ORANGE), ImageColor.getrgb(SKY)])[source[edge]]
+    return torch.from_numpy(large).permute(2, 0, 1)
+
+
+def mixes(images: Tensor, soft_labels: Tensor, patch_labels: Tensor, names: Sequence[str]) -> Tiles:
+    """PatchMix's output, outlined and captioned. The caption's first class is the blue one."""
+    firsts = (patch_labels == patch_labels.amin((1, 2), keepdim=True)).cpu()
+    return labelled(torch.stack(list(map(outlined, images, firsts))), soft_labels, names)
+
+
 def mask_image(mask: Sequence[Sequence[int]] | np.ndarray) -> Tensor:
-    """A mask as a picture, dark where it is 1, with white lines between the cells."""
-    cells = (225 - 185 * torch.tensor(mask)).byte().reshape(-1, 1, 1, 1)
-    return make_grid(cells.expand(-1, 1, 15, 15), len(mask), padding=1, pad_value=255)
+    """A mask as a picture, blue where it is 1 and orange where it is 0."""
+    colours = torch.tensor([ImageColor.getrgb(ORANGE), ImageColor.getrgb(SKY)], dtype=torch.uint8)
+    cells = colours[torch.tensor(mask).flatten().long()][..., None, None]
+    return make_grid(cells.expand(-1, 3, 15, 15), len(mask), padding=1, pad_value=255)
 
 
 def to_pil(image: Tensor) -> Image.Image:

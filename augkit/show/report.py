@@ -14,7 +14,7 @@ from augkit._util.files import write_text
 from augkit.patchmix import PatchMix
 from augkit.policy import AutoAugment
 from augkit.show.charts import bars, generation_curves, search_curves
-from augkit.show.images import labelled, one_of_each, tiles_html
+from augkit.show.images import mixes, one_of_each, tiles_html
 from augkit.show.views import guide_view
 from augkit.verdicts import format_difference, format_interval
 
@@ -118,9 +118,11 @@ def searched(result: Result, data: Dataset) -> dict[str, Any]:
             "curves": search_curves({"search": result.history}),
         }
     mix = PatchMix(data.num_classes, guide=result.guide)
-    draws = [mix(examples.images, examples.labels, generator=generator) for _ in range(DRAWS)]
+    draws = [
+        mix.with_patch_labels(examples.images, examples.labels, generator) for _ in range(DRAWS)
+    ]
     return parts | {
-        "after": [labelled(images, soft, data.class_names) for images, soft in draws],
+        "after": [mixes(*batch, data.class_names) for batch in draws],
         "guide": result.guide,
         "mixes": guide_view(result.guide, data, MOST_PAIRS),
         "curves": generation_curves(result.history),

@@ -1,6 +1,8 @@
 """What each widget shows, as plain functions: an error inside a callback would go unnoticed."""
 
+import textwrap
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,6 +10,7 @@ from matplotlib.colors import ListedColormap
 from torch import Tensor
 
 from augkit._data import Dataset, Split
+from augkit._data.drawn import CLASSES, draw_sign
 from augkit.controller import STEPS, Controller, Space
 from augkit.genetic import guide_at
 from augkit.guide import Guide, Mask
@@ -16,10 +19,15 @@ from augkit.ops import apply_op
 from augkit.patchmix import first_share, mix_cells
 from augkit.ppo import clipped_objective
 from augkit.searching import Line
-from augkit.show.images import Tiles, mask_image, one_of_each, to_pil
-from augkit.show.style import BLUE, GREY, ORANGE, SKY, Picture, figure, plain
+from augkit.show.images import Tiles, mask_image, one_of_each, outlined, to_pil
+from augkit.show.style import BLUE, GREY, Picture, figure, plain
 
 Odds = tuple[str, dict[str, float]]  # a caption, and each option's probability
+
+
+def sign_view(**knobs: Any) -> Tiles:
+    signs = {name: torch.from_numpy(draw_sign(name, 0, **knobs)) for name in CLASSES[::2]}
+    return [(name, image.permute(2, 0, 1)) for name, image in signs.items()]
 
 
 def op_view(batches: Sequence[Tensor], op: str, level: int, sign: int = 1) -> Tiles:
@@ -41,7 +49,7 @@ def choice_view(controller: Controller, space: Space, choices: Tensor, choice: i
     options = [space.ops, [f"{n / 10:g}" for n in range(len(odds))], range(len(odds))][kind]
     caption = (
         f"Choice {choice}: the {('op', 'probability', 'level')[kind]} of sub-policy "
-        f"{step // STEPS + 1}, step {step % STEPS + 1}. Drawn: {options[int(choices[choice - 1])]}"
+        f"{step // STEPS + 1}, op {step % STEPS + 1}. Drawn: {options[int(choices[choice - 1])]}"
     )
     return caption, dict(zip(map(str, options), odds, strict=True))
 
@@ -68,7 +76,7 @@ def mask_view(pair: Split, class_names: Sequence[str], mask: Mask) -> Tiles:
     share, (a, b) = first_share(masks, height, width)[0], (class_names[c] for c in pair.labels)
     label = f"{share:.0%} {a}\n{1 - share:.0%} {b}"
     sources = [(a, pair.images[0]), (b, pair.images[1])]
-    return [*sources, ("mask (dark is 1)", mask_image(mask)), (label, mixed)]
+    return [*sources, ("mask (blue is 1)", mask_image(mask)), (label, outlined(mixed, mask))]
 
 
 def patch_view(images: Tensor, truth: Tensor, guesses: Tensor, names: Sequence[str]) -> Picture:
@@ -76,12 +84,14 @@ def patch_view(images: Tensor, truth: Tensor, guesses: Tensor, names: Sequence[s
     fig = Picture(figsize=(9.5, 5.6), layout="constrained")
     axes, grid = fig.subplots(2, len(images), squeeze=False), truth.shape[-1]
     for (above, below), image, true, guess in zip(axes.T, images, truth, guesses, strict=True):
-        above.imshow(to_pil(image), interpolation="nearest")
+        above.imshow(to_pil(outlined(image, true == true.min())), interpolation="nearest")
         above.set_title(plain(" + ".join(names[c][:14] for c in true.unique())), fontsize=10)
         right = true == guess
-        below.pcolormesh(right, cmap=ListedColormap([ORANGE, SKY]), vmin=0, vmax=1, ec="white")
+        below.pcolormesh(
+            right, cmap=ListedColormap(["#f3b9a0", "#eeeeee"]), vmin=0, vmax=1, ec="white"
+        )
         for y, x in np.ndindex(grid, grid):
-            text = plain(names[guess[y, x]][:8]) + ("" if right[y, x] else "\n×")
+            text = plain(textwrap.fill(names[guess[y, x]][:14], 7)) + ("" if right[y, x] else "\n×")
             below.text(x + 0.5, y + 0.5, text, ha="center", va="center", fontsize=30 / grid)
         below.set(ylim=(grid, 0), aspect=1, title=f"{right.sum()} of {grid**2} right")
     for ax in fig.axes:
@@ -100,6 +110,15 @@ def guide_view(guide: Guide, data: Dataset, most: int = 10) -> Tiles:
     ]
 
 
-def generation_view(history: Sequence[Line], data: Dataset, generation: int) -> Tiles:
-    """The best individual up to one generation."""
-    return guide_view(guide_at(history[generation], data.class_names), data)
+def generation_view(history: Sequence[Line], data: Dataset, generation: int) -> tuple[str, Tiles]:
+    """The best individual up to one generation: its fitness, its masks, and what is new in it."""
+    before, now = (
+        guide_at(history[n], data.class_names).pairs for n in (max(0, generation - 1), generation)
+    )
+    tiles = []
+    for (a, b), mask in list(now.items())[:24]:
+        news = "" if before.get((a, b)) == mask else "NEW MASK" if (a, b) in before else "NEW PAIR"
+        tiles.append((f"{data.class_names[a]}\n{data.class_names[b]}\n{news}", mask_image(mask)))
+    changed, line = len(now.items() - before.items()), history[generation]
+    title = f"Generation {generation}: fitness {line['best']:.3f}; new genes: {changed}"
+    return title, tiles

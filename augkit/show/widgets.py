@@ -19,7 +19,8 @@ def control(name: str, options: Sequence) -> widgets.Widget:
     """A menu for words, a slider for numbers."""
     if isinstance(options[0], str):
         return widgets.Dropdown(options=options, description=name)
-    return widgets.SelectionSlider(options=options, description=name)
+    unshrunk = widgets.Layout(flex="none")  # in a narrow window it would lose its track
+    return widgets.SelectionSlider(options=options, description=name, layout=unshrunk)
 
 
 def redrawn(inputs: Sequence[widgets.Widget], draw: Callable[[], str]) -> widgets.HTML:
@@ -37,7 +38,7 @@ def explore(
     controls = {name: control(name, values) for name, values in options.items()}
     inputs = list(controls.values())
     panel = redrawn(inputs, lambda: as_html(view(**{k: c.value for k, c in controls.items()})))
-    return widgets.VBox([widgets.HBox(inputs), panel])
+    return widgets.VBox([widgets.HBox(inputs, layout=widgets.Layout(flex_flow="row wrap")), panel])
 
 
 def flipbook(view: Callable[[Any], Picture], name: str, values: Sequence) -> widgets.VBox:
@@ -58,6 +59,10 @@ def mask_editor(view: Callable[[Mask], Tiles], start: Mask) -> widgets.HBox:
         return tiles_html(view(tuple(tuple(int(cell.value) for cell in row) for row in rows)))
 
     return widgets.HBox([widgets.VBox([widgets.HBox(row) for row in rows]), redrawn(buttons, draw)])
+
+
+def titled_html(view: tuple[str, Tiles]) -> str:
+    return f"<b>{html.escape(view[0])}</b><br>{tiles_html(view[1], 84)}"
 
 
 def odds_html(odds: Odds) -> str:

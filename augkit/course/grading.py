@@ -1,0 +1,108 @@
+"""`augkit grade`: mark the exercises in a folder of students' notebooks, without any training."""
+
+import ast
+import csv
+import io
+import multiprocessing
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import redirect_stdout, suppress
+from functools import cache
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import torch
+from IPython.core.inputtransformer2 import TransformerManager
+
+from augkit._run.predicting import as_text
+from augkit._util.files import read_json
+from augkit.course.pipeline import notebooks
+from augkit.course.teaching import CORRECT, WRONG, marked
+
+SECONDS = 60  # for one exercise
+
+
+def code_of(path: Path) -> list[str]:
+    cells = read_json(path)["cells"]
+    return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+
+
+@cache
+def exercises() -> dict[str, list[str]]:
+    """For each notebook's number, the names of its exercises."""
+    pattern = r"@exercise\ndef (\w+)"
+    return {p.name[:2]: re.findall(pattern, "\n".join(code_of(p))) for p in notebooks()}
+
+
+def definitions(cells: list[str]) -> Iterator[ast.stmt]:
+    """The exercises' cells whole; of the others only imports, functions and plain constants."""
+    for cell in cells:
+        with suppress(SyntaxError):
+            for node in ast.parse(TransformerManager().transform_cell(cell)).body:
+                if isinstance(node, ast.FunctionDef):
+                    kept = [x for x in node.decorator_list if ast.unparse(x) != "exercise"]
+                    node.decorator_list = kept
+                calls = any(isinstance(part, ast.Call) for part in ast.walk(node))
+                defines = ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef
+                if isinstance(node, defines) or (
+                    isinstance(node, ast.Assign) and ("@exercise" in cell or not calls)
+                ):
+                    yield node
+
+
+def try_answer(cells: list[str], name: str, reply: Connection) -> None:
+    torch.set_num_threads(1)
+    names: dict[str, Any] = {"__name__": "student"}
+    with redirect_stdout(io.StringIO()):
+        for node in definitions(cells):
+            with suppress(Exception):
+                exec(compile(ast.Module([node], []), "notebook", "exec"), names)
+        missing = WRONG, "The function is missing, or its cell has a syntax error."
+        reply.send(marked(name, names[name]) if name in names else missing)
+
+
+def mark(cells: list[str], name: str) -> tuple[str, str]:
+    """In a process of its own, so that an endless loop or a crash costs only this exercise."""
+    inbox, reply = multiprocessing.Pipe(duplex=False)
+    process = multiprocessing.Process(target=try_answer, args=(cells, name, reply))
+    process.start()
+    reply.close()
+    try:
+        return inbox.recv() if inbox.poll(SECONDS) else (WRONG, f"It ran for over {SECONDS} s.")
+    except EOFError:
+        return WRONG, "It ended Python."
+    finally:
+        process.kill()
+        process.join()
+
+
+def grade(folder: str | Path) -> int:
+    """Write a CSV to standard output, and return how many notebooks could not be graded."""
+    paths = sorted(x for x in Path(folder).expanduser().rglob("*.ipynb") if not is_litter(x))
+    if not paths:
+        raise ValueError(f"there is no notebook in or below {os.fspath(folder)}")
+    table, failed = csv.writer(sys.stdout, lineterminator="\n"), 0
+    table.writerow(["path", "notebook", "exercise", "points", "remark"])
+    for path in paths:
+        try:
+            cells = code_of(path)
+            number = re.findall(r"""Lesson\(["'](\d\d)""", "\n".join(cells))[0]
+            names = exercises()[number]
+        except (ValueError, LookupError, TypeError, OSError):
+            print(f"augkit: {path} is no readable notebook of the course", file=sys.stderr)
+            failed += 1
+            continue
+        for name in names:
+            outcome, hint = mark(cells, name)
+            remark = f"{outcome} {hint}".strip()
+            table.writerow(
+                [as_text(str(path), "./"), number, name, int(outcome == CORRECT), remark]
+            )
+    return failed
+
+
+def is_litter(path: Path) -> bool:
+    return ".ipynb_checkpoints" in path.parts or path.name.startswith("._")
