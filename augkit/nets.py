@@ -107,6 +107,7 @@ def wide_resnet(channels: int, classes: int, depth: int, widen: int) -> nn.Modul
 
 
 NETS: dict[str, Callable[[int, int], nn.Module]] = {
+    "fast-small": partial(fast_net, stride=2, blocks=((24, 32), (48, 64))),
     "fast": partial(fast_net, stride=2, blocks=((48, 64), (128, 128))),
     "fast-large": partial(fast_net, stride=1, blocks=((48, 48), (128, 128), (192, 192))),
     "small": partial(five_layer_net, width=16),

@@ -100,7 +100,7 @@ def frozen_rival(data):
     return scored(head.predict(test) == data.test.labels.numpy(), start)
 
 
-def fine_tuned(train, held_out, classes, lr):
+def fine_tuned(train, held_out, classes, lr, epochs=EPOCHS):
     torch.manual_seed(0)
     net = timm.create_model(RIVAL, pretrained=True, num_classes=classes)
     steps = [
@@ -109,7 +109,7 @@ def fine_tuned(train, held_out, classes, lr):
         v2.TrivialAugmentWide(),
     ]
     augment, optimizer = v2.Compose([*steps, NORMALISE]), torch.optim.AdamW(net.parameters(), lr)
-    batches = [rows for _ in range(EPOCHS) for rows in torch.randperm(len(train)).split(32)]
+    batches = [rows for _ in range(epochs) for rows in torch.randperm(len(train)).split(32)]
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, len(batches))
     for rows in batches:
         optimizer.zero_grad()
@@ -121,10 +121,11 @@ def fine_tuned(train, held_out, classes, lr):
 
 
 def tuned_rival(data):
-    """Its rate is chosen on validation, and only the last training is timed."""
-    val = {lr: fine_tuned(data.train, data.val, data.num_classes, lr).mean() for lr in (1e-3, 3e-3)}
+    """Its rate is chosen on validation, by short trainings. Only the last training is timed."""
+    classes = data.num_classes
+    val = {lr: fine_tuned(data.train, data.val, classes, lr, 2).mean() for lr in (1e-3, 3e-3)}
     start, lr = time.perf_counter(), max(val, key=val.get)
-    right = fine_tuned(data.pooled.train, data.test, data.num_classes, lr)
+    right = fine_tuned(data.pooled.train, data.test, classes, lr)
     return scored(right, start, validation=list(val.items()))
 
 
@@ -133,8 +134,15 @@ def search(folder):
     return {
         "`augkit search`": command("search", "search", folder),
         "`augkit train --seeds 1`": command("train", "train", folder, "--seeds", 1),
-        "`augkit search`, with ResNet-18": command(
-            "resnet", "search", folder, "--model", RIVAL, "--pretrained"
+        "The same, with a frozen ResNet-18": command(
+            "resnet",
+            "train",
+            folder,
+            "--seeds=1",
+            "--model",
+            RIVAL,
+            "--pretrained",
+            "--learns=head",
         ),
         "Frozen ResNet-18, tuned logistic regression": frozen_rival(data),
         "ResNet-18 fine-tuned with TrivialAugment": tuned_rival(data),
@@ -166,14 +174,15 @@ def choice(npz):
 
 def predicting(folder):
     rows = {}
-    for name, count in [("search", 1000), ("resnet", 1000), ("resnet", 10_000)]:
+    augkit.train(folder, RUNS / "fast", preset="smoke")  # so cheap that decoding takes the time
+    for name, count in [("search", 1000), ("resnet", 1000), ("fast", 1000), ("fast", 10_000)]:
         with tempfile.TemporaryDirectory() as root:
             (Path(root) / "new").mkdir()
             for n, path in zip(range(count), cycle(sorted(Path(folder).rglob("*.jpg")))):
                 (Path(root) / f"new/{n:05}.jpg").symlink_to(path.resolve())
             *ours, table = timed("-m", "augkit", "predict", RUNS / name, root)
             row = {"ours": ours}
-            if count == 1000:
+            if name != "fast":
                 *row["plain"], theirs = timed("-c", PLAIN_PREDICT, RUNS / name, root)
                 pairs = zip(table.splitlines()[1:], theirs.splitlines(), strict=True)
                 row["agree"] = sum(a.split(",")[1] == b.split()[0] for a, b in pairs)

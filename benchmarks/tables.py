@@ -5,6 +5,7 @@ python benchmarks/tables.py
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
@@ -171,6 +172,20 @@ def predicting() -> str:
     )
 
 
+def course() -> str:
+    """How each of the course's questions came out for five seeds, and on real photos."""
+    rows, twins = [], record("course-twin")["notebooks"]
+    for number, answers in record("course-seeds")["notebooks"].items():
+        for question, found in answers.items():
+            said = [answer.partition(": ") for answer in found]
+            figures = [figure.partition(" (")[0] for figure, _, _ in said]
+            words = Counter(word for _, _, word in said if word)
+            outcome = ", ".join(f"{word} ({count})" for word, count in words.most_common())
+            twin = twins.get(number, {}).get("answers", {}).get(question, "")
+            rows.append([number, question, "; ".join(figures), outcome, twin])
+    return markdown(["", "Question", "For each seed", "Outcomes", "On real signs"], rows)
+
+
 def costs() -> str:
     def cost(device: str, model: str, images: int) -> str:
         if not (speed := record(f"{device}-throughput").get(model)):
@@ -206,6 +221,7 @@ def part(name: str) -> str:
         rivals,
         shifts,
         predicting,
+        course,
         costs,
         class_pairs.look_alikes,
     )

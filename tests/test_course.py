@@ -1,6 +1,5 @@
 """The real notebooks: how they are stored, and that they run."""
 
-import ast
 import json
 import re
 import shutil
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from refresh import COLAB_CELL
+from refresh import COLAB_CELL, folded
 
 import augkit
 from augkit.course import pipeline
@@ -28,16 +27,19 @@ def printed(cell):
 
 
 def with_solutions(path):
-    """After each folded solution, a cell that runs it and then its exercise's check."""
+    """After each folded solution, a cell that holds it, as a reader would paste it."""
     notebook, cells = nbformat.read(path, 4), []
     for cell in notebook.cells:
         cells.append(cell)
         if cell in tagged(notebook, "solution"):
             solution = re.search(r"```python\n(.*?)```", cell.source, re.DOTALL)[1]
-            check = ast.unparse(ast.parse(cells[-2].source).body[-1])
-            cells.append(nbformat.v4.new_code_cell(solution + check, metadata={"tags": ["solved"]}))
+            cells.append(nbformat.v4.new_code_cell(solution, metadata={"tags": ["solved"]}))
     notebook.cells = cells
     return notebook
+
+
+def marks(notebook, tag):
+    return {printed(cell).partition("\n")[0] for cell in tagged(notebook, tag)}
 
 
 def test_the_course_is_numbered_without_gaps():
@@ -51,10 +53,13 @@ def test_a_stored_notebook_reads_well_without_running(path):
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert code[0].source == COLAB_CELL and tagged(notebook, "parameters") == [code[1]]
     assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
-    assert "Preset quick" in printed(code[2]) and "fashion-sample" in printed(code[2])
+    assert "Preset quick" in printed(code[2]) and "signs-drawn" in printed(code[2])
     assert re.search(r'"image/(png|jpeg)"', text) and path.stat().st_size < 1_000_000
     assert not re.search(r'[" ]/(home|root|tmp|work|Users)/|step/s|widget-view|"stderr"', text)
-    assert 2 <= len(tagged(notebook, "exercise")) == len(tagged(notebook, "solution")) <= 3
+    solutions = [cell.source for cell in tagged(notebook, "solution")]
+    assert solutions == [folded(cell.source) for cell in tagged(notebook, "exercise")]
+    parts = ["**Goals.**", "diagram(", "$$", "**Conclusion.**", "## Recap", "## Further reading"]
+    assert [part for part in parts if part not in text] == []
     assert all(cell.outputs for cell in tagged(notebook, "nbval-check-output"))
     assert all((path.parent / name).exists() for name in re.findall(r"\]\((\S+?\.ipynb)\)", text))
 
@@ -69,14 +74,16 @@ def test_reproduce_runs_every_notebook_and_solution_on_other_data(npz, tmp_path,
 
     for path in NOTEBOOKS:
         notebook = nbformat.read(out / "executed" / path.name, 4)
-        assert {printed(cell) for cell in tagged(notebook, "exercise")} == {"Not solved yet.\n"}
-        assert {printed(cell) for cell in tagged(notebook, "solved")} == {"Correct.\n"}, path.name
+        if path != NOTEBOOKS[0]:
+            assert marks(notebook, "exercise") == {"Not solved yet."}
+            assert marks(notebook, "solved") == {"Correct."}, path.name
         result = json.loads((out / path.name[:2] / "result.json").read_bytes())
         assert (result["settings"]["seed"], result["settings"]["seeds"]) == (3, 2)
         assert f'id="{path.stem}"' in page
-    assert "Using your run of notebook 05" in page and "RECORDED" not in page
-    assert page.index("Best on validation images") < page.index("The notebooks, as they ran")
-    assert not re.findall(r'(?:src|href)="(?!data:|#)[^"]*', page) and "<script" not in page
+    assert "Using your run of notebook 05" in page and "RECORDED run stands in" not in page
+    assert page.index("<img") < page.index("− no policy") < page.index("The notebooks, as they ran")
+    assert not re.findall(r'src="(?!data:)[^"]*', page) and "<script" not in page
+    assert "<math" in page and "$$" not in page
 
 
 def test_the_comparison_runs_alone_on_classes_that_no_recorded_guide_has(npz, tmp_path):

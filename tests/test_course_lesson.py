@@ -1,15 +1,13 @@
-"""What notebooks stand on: parameters, stages, earlier results, exercises and Colab."""
+"""What notebooks stand on: parameters, stages, earlier results and twins."""
 
 import sys
-from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
 import torch
-from refresh import COLAB_CELL
 
 import augkit
-from augkit.course import Lesson, check, source
+from augkit.course import Contest, Lesson, source
 from augkit.course import lesson as lessons
 from augkit.ppo import clipped_objective
 
@@ -40,14 +38,11 @@ def test_a_wrong_parameter_stops_the_run_at_once(begin, tmp_path, wrong):
 
 def test_a_limit_caps_the_preset_and_yields_to_the_reader(begin):
     quick, smoke, gpu = begin(preset="quick"), begin(), begin(preset="gpu")
-    assert quick.quick_options(candidates=20)["candidates"] == 20
+    assert quick.options(candidates=20)["candidates"] == 20
     assert quick.options(max_train=50)["max_train"] == 50
     assert smoke.options(candidates=20)["candidates"] == smoke.settings.candidates < 20
-    assert (
-        augkit.Settings.of(**gpu.quick_options(candidates=20)).candidates
-        == gpu.settings.candidates
-        > 20
-    )
+    assert gpu.settings.max_steps > 500 == quick.settings.max_steps
+    assert begin(preset="quick", epochs=999).settings.max_steps is None
     assert "max_steps" not in begin(epochs=999).options(max_steps=20)
     assert begin(candidates=999).options(candidates=20)["candidates"] == 999
 
@@ -79,34 +74,36 @@ def test_a_stage_tells_two_splits_of_one_shape_apart(begin, data):
 def test_an_earlier_result_is_used_only_if_it_finished_on_the_same_data(begin):
     search, later = begin("05"), begin("08")
     assert later.earlier("05").parent.name == "recorded" and "RECORDED" in later.borrowed["05"]
-    search.finish()
+    search.conclude()
     begin("05")  # running only its first cells again loses nothing
     assert later.earlier("05") == search.folder and not later.borrowed
     assert begin("08", max_train=30).earlier("05").parent.name == "recorded"
 
 
 def test_the_recorded_runs_load_and_suit_the_sample(begin):
-    lesson = begin(data="fashion-sample")
+    lesson = begin(data="signs-drawn")
     augkit.Guide.load(lesson.earlier("07") / "guide.json").check_classes(lesson.data.class_names)
     assert len(augkit.Policy.load(lesson.earlier("05") / "policy.json")) == 25
 
 
-@pytest.mark.parametrize(
-    "answer, expected, verdict",
-    [
-        (..., 1, "Not solved"),
-        (0, 0, "Correct"),
-        ([0.1 + 0.2], torch.tensor([0.3]), "Correct"),
-        (0.3, [0.3, 0.3], "Not right"),
-        ("three", 0.3, "Not right"),
-        (torch.tensor([1, 2]), [1, 3], "Not right"),
-        (5, lambda x: x > 4, "Correct"),
-        (5, lambda x: x.policy, "Not right"),
-    ],
-)
-def test_an_exercise_checks_itself_and_never_raises(answer, expected, verdict, capsys):
-    check(answer, expected)
-    assert capsys.readouterr().out.startswith(verdict)
+def test_an_override_that_a_notebook_does_not_use_is_named(begin, capsys):
+    begin("02", candidates=9, size=8)
+    assert "NO EFFECT in this notebook: candidates, flip\n" in capsys.readouterr().out
+    begin("05", candidates=9)
+    assert "NO EFFECT" not in capsys.readouterr().out
+
+
+def test_a_twin_is_labelled_and_stays_out_of_the_findings(begin, monkeypatch):
+    contests = {"x": {"accuracy": {"a": [0.1, 0.2], "b": [0.3, 0.4]}, "conditions": "photos"}}
+    twin = {"notebooks": {"05": {"answers": {"a − b": "from the twin"}, "contests": contests}}}
+    monkeypatch.setattr(lessons, "record", lambda name: twin)
+    lesson, labels = begin(), torch.arange(40) % 2
+    contest = Contest({"a": labels.repeat(2, 1), "b": torch.zeros(2, 40)}, labels, "mine")
+    assert [ax.get_title() for ax in lesson.show("x", contest).axes][1].startswith("RECORDED")
+    table = lesson.conclude(contest.differences(("a", "b")))
+    ((question, ours, theirs),) = table.rows
+    assert (question, ours[:5], ours[-6:], theirs) == ("a − b", "+50.0", "better", "from the twin")
+    assert "twin" not in (lesson.folder / "result.json").read_text("utf-8")
 
 
 def test_the_source_that_is_shown_is_the_code_that_runs():
@@ -123,21 +120,3 @@ def test_the_drive_switch_moves_out_and_needs_colab(begin, tmp_path, monkeypatch
     monkeypatch.setattr(lessons, "DRIVE", tmp_path)
     assert begin(drive="true", out="runs").folder == tmp_path / "MyDrive" / "runs" / "05"
     colab.drive.mount.assert_called_once_with(str(tmp_path))
-
-
-def test_the_first_cell_installs_a_wheel_on_colab_alone(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("subprocess.run", pip := Mock())
-    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    exec(COLAB_CELL, {})
-    assert not pip.called
-
-    files = SimpleNamespace(upload=lambda: {"augkit-uploaded.whl": b""})
-    monkeypatch.setitem(sys.modules, "google.colab", SimpleNamespace(files=files))
-    exec(COLAB_CELL, {})
-    (tmp_path / "augkit-present.whl").touch()
-    exec(COLAB_CELL, {})
-    assert [call.args[0][-1] for call in pip.call_args_list] == [
-        "augkit-uploaded.whl",
-        "augkit-present.whl",
-    ]

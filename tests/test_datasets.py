@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 from augkit._data import Dataset, Split, gallery, load_dataset, splitting
+from augkit._data.drawn import drawn_signs
 
 
 def noise(n, *shape):
@@ -268,3 +269,11 @@ def test_no_search_scores_on_an_image_of_another_split(other, count):
     assert not pictures(data.val) & (pictures(data.test) | pictures(data.train))
     assert len(data.test) == 30 and len(data.val) == (26 if count == 4 else 18)
     assert f"{count} val images have a copy or a group in {other}" in data.summary()
+
+
+def test_drawn_signs_repeat_and_only_the_held_out_ones_feel_the_knobs():
+    hard, easy = drawn_signs(), drawn_signs(light=0, tilt=0, blur=0, hidden=0)
+    assert np.array_equal(hard["x_train"], easy["x_train"])
+    assert hard["x_val"].mean() < 0.6 * easy["x_val"].mean()
+    assert not np.array_equal(drawn_signs(seed=1)["x_train"], hard["x_train"])
+    assert "drawn by augkit to teach" in load_dataset("signs-drawn").summary()

@@ -19,7 +19,8 @@ from augkit.course.claims import Claim, claims, listed, record
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"```(python|sh)\n(.*?)```", re.DOTALL)
-# The course's own tests run its page, and `reproduce`.
+# The course's own tests run its page, and these commands.
+LONG = {"reproduce", "grade"}
 RUN = [page for page in PAGES if BLOCK.search(page.read_text("utf-8")) and page.stem != "course"]
 
 
@@ -48,7 +49,7 @@ def test_the_page_runs(page, readers_folder):
             exec(block, names)
         for line in re.findall(r"^augkit (.*)", block * (language == "sh"), re.MULTILINE):
             words = shlex.split(line, comments=True)
-            assert build_parser().parse_args(words) if words[0] == "reproduce" else main(words) == 0
+            assert build_parser().parse_args(words) if words[0] in LONG else main(words) == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -81,8 +82,8 @@ def test_the_tables_and_plots_agree_with_the_recorded_runs(script):
 
 @pytest.mark.parametrize("claim", claims().values(), ids=claims())
 def test_each_claim_has_its_records_and_their_commands(claim, script):
-    assert (claim.verdict == "not run at this scale") == bool(claim.command)
-    assert claim.reason or claim.verdict != "not reproduced"
+    assert (claim.verdict == "not run") == bool(claim.command)
+    assert claim.reason or claim.verdict in ("reproduced", "not run")
     cells = {cell for row in listed()["tables"][claim.table] for cell in row}
     assert {cell for _, *pair in claim.beats for cell in pair} <= cells
     runner, experiments = script("claims"), script("experiments")["EXPERIMENTS"]
@@ -104,9 +105,9 @@ def test_a_claim_needs_its_whole_interval_above_zero(monkeypatch):
         Claim("", "", "", "", [["", ours, "base"]], margin).verdict
         for ours, margin in [("steady", 0), ("steady", 0.02), ("lucky", 0), ("absent", 0)]
     ]
-    assert verdicts == ["reproduced", "not reproduced", "not reproduced", "not run at this scale"]
+    assert verdicts == ["reproduced", "contradicted", "inconclusive", "not run"]
     sizes["test"] = 1000  # too few images to show a gain of one point
-    assert Claim("", "", "", "", [["", "steady", "base"]]).verdict == "not reproduced"
+    assert Claim("", "", "", "", [["", "steady", "base"]]).verdict == "inconclusive"
 
 
 def test_the_api_page_names_all_that_is_public():

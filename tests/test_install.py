@@ -8,11 +8,15 @@ import sys
 from pathlib import Path
 
 import pytest
+from publish import for_colab
 
 import augkit
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests" / "fixtures" / "runs-1"
+ON_COLAB = """import importlib.util, sys
+sys.modules["google.colab"], importlib.util.find_spec = sys, lambda name: None
+"""
 
 
 def run(*command, **how):
@@ -22,7 +26,7 @@ def run(*command, **how):
 
 
 def test_installed_from_a_git_url_the_course_runs_anywhere(tmp_path):
-    """pip builds a wheel from the URL and installs that, so this tries the wheel too."""
+    """Colab's cell has pip build a wheel from the URL, so this tries the wheel too."""
     source, site, home = (tmp_path / name for name in ("source", "site", "my home"))
     for name in ("augkit", "notebooks", "data"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
@@ -31,8 +35,10 @@ def test_installed_from_a_git_url_the_course_runs_anywhere(tmp_path):
     git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com"]
     for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "All"]):
         run(*git, *step)
-    alone = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir", "--target", site]
-    run(sys.executable, "-m", "pip", "install", *alone, f"git+{source.as_uri()}")
+    alone = {"PIP_NO_DEPS": "1", "PIP_NO_BUILD_ISOLATION": "0", "PIP_NO_INDEX": "1"}
+    alone |= {"PIP_NO_CACHE_DIR": "1", "PIP_TARGET": str(site)}
+    first_cell = for_colab(ROOT / "notebooks/00-tour.ipynb", source.as_uri()).cells[1].source
+    run(sys.executable, "-c", ON_COLAB + first_cell, cwd=tmp_path, env=os.environ | alone)
     shutil.rmtree(source / "augkit")
     home.mkdir()
 
@@ -41,7 +47,7 @@ def test_installed_from_a_git_url_the_course_runs_anywhere(tmp_path):
 
     assert str(site) in python("-c", "import augkit; print(augkit.__file__)")
     python("-m", "augkit", "reproduce", "--out", "run", "--preset", "smoke", "--only", "00", "10")
-    assert "not reproduced" in (home / "run" / "report.html").read_text("utf-8")
+    assert "inconclusive" in (home / "run" / "report.html").read_text("utf-8")
     python("-m", "augkit", "course", "course")
     assert len(list(home.glob("course/*.ipynb"))) == len(list(ROOT.glob("notebooks/*.ipynb")))
 

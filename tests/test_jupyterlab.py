@@ -66,11 +66,12 @@ def test_a_reader_runs_notebooks_and_moves_their_widgets(lab, tmp_path):
     expect.set_options(timeout=PATIENCE / 6)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
-        page = browser.new_page(viewport={"width": 1300, "height": 900})
+        page = browser.new_page(viewport={"width": 960, "height": 900})
         page.set_default_timeout(PATIENCE)
 
         notebook = run_all(page, lab, "01-ops")
         notebook.locator(".widget-dropdown select").select_option("Rotate")
+        assert notebook.locator(".noUi-base").first.bounding_box()["width"] > 50
         notebook.locator(".noUi-handle").first.focus()
         for _ in range(3):
             page.keyboard.press("ArrowRight")
@@ -78,8 +79,8 @@ def test_a_reader_runs_notebooks_and_moves_their_widgets(lab, tmp_path):
         page.screenshot(path=tmp_path / "ops.png")
 
         notebook = run_all(page, lab, "06-patchmix")
-        label = notebook.locator(".widget-html-content").filter(has_text="mask (dark is 1)")
-        expect(label).to_contain_text("44% T-shirt/top")
+        label = notebook.locator(".widget-html-content").filter(has_text="mask (blue is 1)")
+        expect(label).to_contain_text("44% limit 30")
         notebook.locator(".widget-toggle-button").nth(2).click()
-        expect(label).to_contain_text("50% T-shirt/top")
+        expect(label).to_contain_text("50% limit 30")
         page.screenshot(path=tmp_path / "mask.png")

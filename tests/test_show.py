@@ -51,7 +51,9 @@ def test_clicking_a_cell_changes_the_mix_and_its_label(data):
     rows.children[0].children[1].value = True
     assert "50% top\n50% middle" in panel.value
     mixed = views.mask_view(pair, data.class_names, ((1, 1), (0, 0)))[-1][1]
-    assert torch.equal(mixed, torch.cat([pair.images[0, :, :8], pair.images[1, :, 8:]], 1))
+    wanted = torch.cat([pair.images[0, :, :8], pair.images[1, :, 8:]], 1)
+    assert torch.equal(mixed[:, 4::8, 4::8], wanted)  # enlarged, and framed by source
+    assert mixed[:, 0, 0].tolist() == [0x56, 0xB4, 0xE9] != mixed[:, -1, 0].tolist()
 
 
 def test_the_choice_view_gives_the_controllers_own_odds():
@@ -73,8 +75,11 @@ def test_the_clip_slider_turns_to_the_figure_of_that_range():
 
 
 def test_the_generation_view_follows_the_history(data):
-    captions = [views.generation_view(HISTORY, data, n)[0][0] for n in (0, 1)]
-    assert captions == ["75% top\n25% middle", "25% middle\n75% bottom"]
+    (_, [(first, _)]), (title, [(second, _)]) = (
+        views.generation_view(HISTORY, data, n) for n in (0, 1)
+    )
+    assert (first, second) == ("top\nmiddle\n", "middle\nbottom\nNEW PAIR")
+    assert "fitness 0.300; new genes: 1" in title
 
 
 def test_a_live_figure_is_updated_and_then_removed(monkeypatch):

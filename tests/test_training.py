@@ -50,7 +50,7 @@ def test_the_loop_takes_a_plain_loader(data):
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 2, 9), (3, 7, 5), (1, 28, 44)])
-@pytest.mark.parametrize("name", ["fast", "fast-large"])
+@pytest.mark.parametrize("name", ["fast-small", "fast", "fast-large"])
 def test_the_fast_nets_take_any_shape(name, shape):
     images = torch.arange(24, dtype=torch.uint8).view(-1, 1, 1, 1).expand(-1, *shape)
     trainer = prepare((images, torch.arange(24) % 2), model=name, flip=True).for_steps(2)

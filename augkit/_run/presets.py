@@ -2,7 +2,8 @@
 
 from typing import Any
 
-FAST = {"auto": 40, "fast": 40, "fast-large": 90}  # the nets that train with Muon, and their epochs
+# The nets that train with Muon, and their epochs.
+FAST = {"auto": 40, "fast-small": 40, "fast": 40, "fast-large": 90}
 FEWEST_FAST_STEPS = 800  # a small dataset needs more epochs than that to be fitted
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -45,7 +46,7 @@ def defaults(asked: dict[str, Any]) -> dict[str, Any]:
     muon = model in FAST and not pretrained
     if given.get("optimizer", "muon" if muon else "sgd") != "muon":
         values |= SGD | SGD_AT.get(preset, {}) | (FINE_TUNING if pretrained else {})
-    if pretrained and given.get("child", "fast") == "fast":
+    if pretrained and given.get("child", "fast") in ("fast", "fast-small"):
         values["reward"] = "bank"
     if pretrained and given.get("learns") == "head":
         values |= FROZEN

@@ -72,7 +72,7 @@ class Settings(BaseModel):
 
     # Final training
     model: str = setting(
-        "auto", "auto, fast, fast-large, small, medium, wrn-40-2, wrn-28-10 or timm's"
+        "auto", "auto, fast, fast-small, fast-large, small, medium, wrn-40-2, wrn-28-10 or timm's"
     )
     pretrained: bool = setting(False, "start from timm's weights")
     learns: Literal["auto", "head", "last", "all"] = setting(

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from augkit.evaluation import class_weights
 from augkit.show.charts import dots
-from augkit.show.style import GREY, Picture, figure
+from augkit.show.style import Picture, figure
 from augkit.verdicts import format_difference, format_interval, paired_difference
 
 
@@ -48,7 +48,8 @@ def contest_chart(panels: Mapping[str, Mapping[str, list[float]]]) -> Picture:
         ax.barh(range(rows), [100 * fmean(x) for x in accuracy.values()], 0.8, color="#dcebf5")
         dots(ax, accuracy, "balanced accuracy (%)")
         for y, values in enumerate(accuracy.values()):
-            ax.text(1.5, y, format_interval(values), va="center", fontsize=9, color=GREY)
+            x = 1.5 if min(values) > 0.3 else 60  # clear of the dot and its bar
+            ax.text(x, y, format_interval(values), va="center", fontsize=9)
         ax.set_xlim(0, 100)
         ax.set_title(title, fontsize=10)
     return fig

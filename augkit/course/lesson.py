@@ -69,13 +69,20 @@ class Lesson:
         state = self.stage_folder("flip", self.unsettled)
         return settled(replace(self.unsettled, state=state))[1]["flip"]
 
+    def redrawn(self, name: str, hidden: float) -> Dataset:
+        arrays = drawn_signs(light=0, tilt=0, blur=0, hidden=hidden)
+        return replace(load_dataset(arrays, **self.settings.for_loading()), name=f"{DRAWN}, {name}")
+
+    @cached_property
+    def easy(self) -> Dataset:
+        """Drawn signs whose held-out images are like the training images. Other data stays."""
+        return self.redrawn("easy", 0) if self.data.name == DRAWN else self.data
+
     @cached_property
     def hidden(self) -> Dataset:
         """The same training images, but something stands in front of each held-out one."""
         if self.data.name == DRAWN:
-            arrays = drawn_signs(light=0, tilt=0, blur=0, hidden=1)
-            loaded = load_dataset(arrays, **self.settings.for_loading())
-            return replace(loaded, name=f"{DRAWN}, hidden")
+            return self.redrawn("hidden", 1)
         box, generator = Augment(cutout=0.4, fill=64), generator_for("hidden")
         val, test = (
             replace(split, images=box(split.images, generator=generator))

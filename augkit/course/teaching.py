@@ -1,6 +1,7 @@
 """Exercises that check themselves, and the package's real source inside a notebook."""
 
 import inspect
+import random
 import textwrap
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +18,7 @@ def marked(name: str, answer: Callable) -> tuple[str, str]:
     """How an answer to an exercise did, and a hint. It leaves torch's random state as it was."""
     try:
         with torch.random.fork_rng(devices=[]):
-            torch.default_generator.seed()
+            torch.default_generator.manual_seed(random.getrandbits(32))
             getattr(checks, name)(answer)
     except NotImplementedError:
         return UNSOLVED, ""
