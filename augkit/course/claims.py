@@ -45,7 +45,7 @@ def policies(name: str) -> list[Policy]:
 
 
 def op_shares(policy: Policy) -> dict[str, float]:
-    """Of all the steps that fire, the share that each op takes."""
+    """Of all the ops that fire, the share that each op takes."""
     steps = [step for sub_policy in policy.sub_policies for step in sub_policy]
     shares: dict[str, float] = defaultdict(float)
     total = sum(step.probability for step in steps)
@@ -151,7 +151,7 @@ def op_usage() -> dict[str, dict[str, float]]:
 
 
 def op_usage_chart(usage: dict[str, dict[str, float]]) -> Picture:
-    fig = bars(usage, "steps that fire (%)")
+    fig = bars(usage, "ops that fire (%)")
     for ax in fig.axes:
         ax.axhspan(-0.5, len(HOUSE_NUMBER_OPS) - 0.5, color=ORANGE, alpha=0.2, lw=0, zorder=0)
     return fig
