@@ -202,7 +202,7 @@ def apply_op(
             return checks.like(batch, function(batch.clone(), level / top), op)
         if op in WITHOUT_LEVEL and op not in WARPS:
             return function(batch)
-        magnitude = magnitudes(op, scale, height, width)[level][sign < 0]
+        magnitude = magnitudes(op, scale, height, width)[level][int(sign < 0)]
         draws = torch.rand(2, n, 1, 1, 1, generator=generator, device="cpu").to(batch.device)
         if op == "Cutout":
             return function(

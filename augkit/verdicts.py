@@ -96,7 +96,7 @@ def judge(
         "outcome": outcome,
         "use": next(name for name in by_cost if lead(best, name)["outcome"] != "better"),
         "why": "the simplest method that is not clearly worse than the best"
-        + f". On all validation images, that rules out {' and '.join(beaten)}" * bool(beaten),
+        + f". Clearly worse on all validation images: {' and '.join(beaten)}" * bool(beaten),
         "against": against,
         "methods": methods,
         "class_names": list(class_names),

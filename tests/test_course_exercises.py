@@ -13,7 +13,7 @@ from augkit._run.cli import main
 from augkit.course import exercise, grading, pipeline, solutions
 from augkit.course.teaching import CORRECT, UNSOLVED, WRONG, marked
 
-NAMES = [name for names in grading.exercises().values() for name in names]
+NAMES = [name for cells in grading.course_cells().values() for name in grading.exercises(cells)]
 MISTAKES = [
     ("brighten", ".clamp(0, 255)", ".long()"),
     ("brighten", ".view(-1, 1, 1, 1)", ""),
@@ -29,6 +29,12 @@ MISTAKES = [
     ("reinforce_update", "(-objective)", "objective"),
     ("ppo_update", "torch.minimum(plain, clipped)", "clipped"),
     ("ppo_update", "+ beta", "- beta"),
+    ("ppo_update", "optimizer.zero_grad()", "pass"),
+    ("reinforce_update", "optimizer.zero_grad()", "pass"),
+    ("train_loop", "len(images), (48,)", "48, (48,)"),
+    ("paired_interval", "fmean(differences)", "abs(fmean(differences))"),
+    ("genetic_loop", "crossover(mother, father)", "crossover(mother, mother)"),
+    ("loss_t", "w * patch_loss", "w * patch_loss.detach()"),
     ("search_loop", "searcher.tell(policies, rewards)", "pass"),
     ("best_of", 'line["policy"] not in best', "True"),
     ("patch_mix", "pixels.float()", "masks.float()"),
@@ -102,11 +108,18 @@ def test_a_folder_of_notebooks_is_graded(tmp_path, capsys, monkeypatch):
         cell = next(cell for cell in notebook.cells if "def brighten" in cell.source)
         cell.source = cell.source.replace("raise NotImplementedError", answer)
         nbformat.write(notebook, tmp_path / f"{student}.ipynb")
+    above = [
+        "most = int('255')",
+        f"%%time\ndef brighten(images, factors): {right}".replace("255", "most"),
+    ]
+    notebook = nbformat.read(pipeline.notebooks()[1], 4)
+    notebook.cells[4:4] = map(nbformat.v4.new_code_cell, above)
+    nbformat.write(notebook, tmp_path / "e.ipynb")
     (tmp_path / "broken.ipynb").write_text("{")
 
     assert main(["grade", str(tmp_path)]) == 1
     printed = capsys.readouterr()
     rows = list(csv.DictReader(io.StringIO(printed.out)))
-    assert [row["points"] for row in rows if row["exercise"] == "brighten"] == list("1000")
+    assert [row["points"] for row in rows if row["exercise"] == "brighten"] == list("10001")
     assert {row["remark"] for row in rows if row["exercise"] == "train_loop"} == {UNSOLVED}
     assert "over 5 s" in rows[4]["remark"] and "broken.ipynb" in printed.err

@@ -16,6 +16,8 @@ from augkit.controller import Controller, RandomSearch, Space
 from augkit.course import solutions
 from augkit.genetic import GeneticAlgorithm
 
+UNTOUCHED = "Leave the images that you were given as they are."
+
 
 class NotYet(Exception):
     """Its text is a hint."""
@@ -42,16 +44,18 @@ def same_weights(ours: nn.Module, theirs: nn.Module) -> bool:
 
 def brighten(answer: Callable) -> None:
     images, factors = noise(4, 3, 4, 4), torch.rand(4) + torch.tensor([0, 0, 1, 1.5])
-    found, wanted = answer(images.clone(), factors), solutions.brighten(images, factors)
+    wanted, given = solutions.brighten(images, factors), images.clone()
+    found = answer(given, factors)
+    need(torch.equal(given, images), UNTOUCHED)
     need(getattr(found, "dtype", None) == torch.uint8, "Return a tensor of type torch.uint8.")
-    need(close(found[:2], wanted[:2], 1), "Each image has its own factor. Which axis counts them?")
+    need(close(found[:2], wanted[:2], 1), "Each image has its own factor, and bytes reach 255.")
     need(close(found, wanted, 1), "Bright pixels are wrong. What is the most that a byte holds?")
 
 
 def train_loop(answer: Callable) -> None:
     images, labels, steps = torch.randn(200, 6), torch.randint(3, (200,)), random.randint(5, 9)
-    ours, augment, after = nn.Linear(6, 3), Mock(side_effect=torch.neg), Mock()
-    theirs = deepcopy(ours)
+    ours, augment, seen = nn.Linear(6, 3), Mock(side_effect=torch.neg), []
+    theirs, after = deepcopy(ours), Mock(side_effect=lambda _: seen.append(deepcopy(ours)))
     answer(ours, torch.optim.SGD(ours.parameters(), 0.5), images, labels, augment, steps, after)
     batches = [call.args[0] for call in augment.call_args_list]
     need(len(batches) == steps, "Augment one batch in each step, so that each draw is new.")
@@ -60,6 +64,9 @@ def train_loop(answer: Callable) -> None:
     told = [call.args[0] for call in after.call_args_list]
     need(told == list(range(1, steps + 1)), "Call after(1) after the first step, and so on.")
     need(not same_weights(ours, theirs), "The weights never move.")
+    need(same_weights(ours, seen[-1]), "Call `after` once the step is done.")
+    drawn = torch.cdist(torch.cat(batches), images).argmin(1)
+    need(drawn.max() >= 100, "Draw from all the images.")
     optimizer = torch.optim.SGD(theirs.parameters(), 0.5)
     for batch in batches:
         optimizer.zero_grad()
@@ -78,7 +85,7 @@ def apply_policy(answer: Callable) -> None:
         images = torch.full((2000, 1, 2, 2), 100, dtype=torch.uint8)
         found = answer(images, list(sub_policies))
         need(getattr(found, "shape", None) == images.shape, "Return a batch like the one you got.")
-        need((images == 100).all(), "Leave the batch that you were given as it is.")
+        need((images == 100).all(), UNTOUCHED)
         return found[:, 0, 0, 0].long().bincount(minlength=256) / len(images)
 
     def near(share: Tensor, chance: float) -> bool:
@@ -87,11 +94,15 @@ def apply_policy(answer: Callable) -> None:
     p, invert, never = random.choice([0.2, 0.3, 0.7, 0.8]), ("Invert", 1.0, 0), ("Invert", 0.0, 0)
     need(shares([never, invert])[155] == 1, "Each op acts with its own probability, even 0 or 1.")
     need(near(shares([invert], [never])[155], 0.5), "Each image draws one sub-policy for itself.")
-    need(near(shares([("Invert", p, 0)])[155], p), "Each image tosses its own coin for an op.")
+    need(
+        near(shares([("Invert", p, 0)])[155], p),
+        "An op acts with the chance p, by each image's own coin.",
+    )
     twice = shares([("Invert", 0.5, 0)] * 2)[155]
     need(near(twice, 0.5), "Each op gets its own coin, and works on what the last op left.")
     need(near(shares([("Brightness", 1.0, 5)])[150], 0.5), "Pass on the level, and a random sign.")
     need(near(shares([("Brightness", 1.0, 5), invert])[105], 0.5), "Keep the ops in their order.")
+    need(near(shares([("Brightness", 1.0, 5)] * 2)[75], 0.5), "Each op draws its own sign.")
 
 
 def balanced_accuracy(answer: Callable) -> None:
@@ -108,10 +119,13 @@ def updated(update: Callable, seed: int, sign: int, *how: float) -> nn.Module:
     """A controller after two updates. Its steps have one length, so a sum does as a mean does."""
     generator = torch.Generator().manual_seed(seed)
     controller = Controller(Space(), generator, units=8)
-    optimizer = torch.optim.SGD(controller.parameters(), 1e6)
-    optimizer.register_step_pre_hook(
-        lambda *_: nn.utils.clip_grad_norm_(controller.parameters(), 5e-7) and None  # type: ignore[arg-type,return-value]
-    )
+    optimizer = torch.optim.SGD(controller.parameters())
+
+    def set_rate(*_: Any) -> None:
+        gradients = [w.grad for w in controller.parameters() if w.grad is not None]
+        optimizer.param_groups[0]["lr"] = 0.5 / (float(nn.utils.get_total_norm(gradients)) or 1)
+
+    optimizer.register_step_pre_hook(set_rate)
     choices = controller.sample(6, generator)
     for advantages in torch.randn(2, 6, generator=generator, dtype=torch.float64):
         update(controller, optimizer, choices, sign * advantages, *how)
@@ -135,7 +149,10 @@ def reinforce_update(answer: Callable) -> None:
 
 def ppo_update(answer: Callable) -> None:
     for how, hint in [
-        ((1, 0.2, 0), "One pass should equal REINFORCE. Mind the sign, and detach the old log_p."),
+        (
+            (1, 0.2, 0),
+            "One pass should equal REINFORCE. Is log_p_old detached, and the gradient cleared?",
+        ),
         ((4, 1e6, 0), "Each pass needs new log-probabilities, over those from before the first."),
         ((4, 0.02, 0), "Without the clip it is right. Take the lower of the two terms."),
         ((4, 0.02, 0.5), "Only the entropy bonus is wrong. Both terms are means, and are added."),
@@ -144,7 +161,8 @@ def ppo_update(answer: Callable) -> None:
 
 
 def search_loop(answer: Callable) -> None:
-    rounds, size, lines, events = random.randint(3, 5), random.randint(2, 4), [], Mock()
+    rounds, size, events = random.randint(3, 5), random.randint(2, 4), Mock()
+    lines: list[dict] = []
     events.ask.side_effect = RandomSearch(Space(), random.getrandbits(32)).ask
 
     def score(policies: list, number: int) -> list[float]:
@@ -160,40 +178,52 @@ def search_loop(answer: Callable) -> None:
     told = [pair for call in calls for pair in zip(*call, strict=True)]
     need(told == [(x["policy"], x["reward"]) for x in lines], "Tell each policy its own reward.")
     need(events.watch.call_count == rounds, "Call watch once in each round.")
-    need(history == lines, "Return one dict for each policy, with the three keys.")
+    need(len(history or []) == len(lines), "Return one dict for each policy of every round.")
+    need(list(history) == lines, "Each dict has the three keys, and rounds count from 0.")
+    need(list(events.watch.call_args.args[0]) == lines, "Show watch the whole history so far.")
 
 
 def best_of(answer: Callable) -> None:
     policies = RandomSearch(Space(), random.getrandbits(32)).ask(9)
-    lines = [{"policy": policy, "reward": -random.random()} for policy in policies]
-    need(answer([*lines], 4) == solutions.best_of(lines, 4), "Return policies, the highest first.")
-    lines += [line | {"reward": line["reward"] - 1e-9} for line in lines]
-    need(answer([*lines], 4) == solutions.best_of(lines, 4), "No policy may come twice.")
+    lines: list[dict] = [{"policy": policy, "reward": -random.random()} for policy in policies]
+    wanted = solutions.best_of(lines, 4)
+    for again, hint in [
+        (lambda reward: -9, "Return policies, ranked by their highest rewards."),
+        (lambda reward: reward - 1e-9, "Return `count` policies, of which no two are equal."),
+    ]:
+        repeats = [deepcopy(line) | {"reward": again(line["reward"])} for line in lines]
+        need(list(answer(lines + repeats, 4) or []) == wanted, hint)
 
 
 def patch_mix(answer: Callable) -> None:
     for shape, grid, when in [((8, 8), 4, ""), ((7, 11), 3, " when P does not divide the sides")]:
         labels, masks = torch.randint(3, (2, 40)), torch.rand(40, grid, grid) < 0.6
-        given = (*noise(2, 40, 3, *shape), *labels, masks, 4)
-        found, wanted = answer(*deepcopy(given)), solutions.patch_mix(*given)
+        given: Any = (*noise(2, 40, 3, *shape), *labels, masks, 4)
+        found, wanted = answer(*(copies := deepcopy(given))), solutions.patch_mix(*given)
+        need(all(map(torch.equal, copies[:2], given[:2])), UNTOUCHED)
         need(found is not None and len(found) == 3, "Return three tensors.")
         need(close(found[0], wanted[0]), f"The images are wrong{when}. True takes from `first`.")
-        need(close(found[1], wanted[1]), f"The soft labels are wrong{when}. Can a equal b?")
+        need(
+            close(found[1], wanted[1]),
+            f"The soft labels are wrong{when}. λ counts pixels, and a may equal b.",
+        )
         need(close(found[2], wanted[2]), "The patch labels are N,P,P: one class for each cell.")
         need(found[2].dtype == torch.long, "The patch labels have to be of type torch.long.")
 
 
 def loss_t(answer: Callable) -> None:
     logits = [torch.randn(5, 3, *cells, requires_grad=True) for cells in [(), (2, 2)]]
-    given = *logits, torch.randn(5, 3).softmax(1), torch.randint(3, (5, 2, 2))
+    given: Any = *logits, torch.randn(5, 3).softmax(1), torch.randint(3, (5, 2, 2))
     for how, hint in [
-        ((0, 0), "L_O is wrong. It is a mean over the batch, against the soft labels."),
-        ((1, 0), "The patch term is wrong. It is a mean over the batch and the cells."),
+        ((0, 0), "With w = 0 the loss should be L_O, as a mean over the batch."),
+        ((1, 0), "With w = 1 it should be a mean over the batch and the cells."),
         ((random.uniform(0.1, 0.4), 0), "Both terms are right, but not their weights."),
         ((0.5, 0.3), "Both terms need the label smoothing."),
     ]:
-        need(close(loss := answer(*given, *how), solutions.loss_t(*given, *how)), hint)
+        need(close(loss := answer(*given + how), solutions.loss_t(*given + how)), hint)
         need(getattr(loss, "requires_grad", False), "Return a tensor that tracks gradients.")
+    loss.backward()
+    need(all(x.grad is not None for x in logits), "The gradient has to reach both heads.")
 
 
 def genetic_loop(answer: Callable) -> None:
@@ -213,7 +243,13 @@ def genetic_loop(answer: Callable) -> None:
         need([x for x, _ in scored] == wanted, "List (fitness, individual), the fittest first.")
     for name, chance in [("crossover", 0.7), ("mutate", 0.2)]:
         share = getattr(ga, name).call_count / (8.5 * 200)
-        need(math.isclose(share, chance, abs_tol=0.11), f"ga.{name} is not used with its chance.")
+        need(math.isclose(share, chance, abs_tol=0.11), f"Call ga.{name} only with its chance.")
+    parents = [[*x.args, *x.kwargs.values()] for x in ga.crossover.call_args_list[:100]]
+    need(sum(a != b for a, b in parents) > 50, "Each parent wins a tournament of its own.")
+    weak = [one for _, one in history[0][100:]]
+    need(any(one in weak for pair in parents for one in pair), "The weak need a chance to breed.")
+    names = {[*x.args, *x.kwargs.values()][1] for x in ga.mutate.call_args_list}
+    need(names == set(ga.mutations), "Draw each mutation's name at random.")
     means = [fmean(x for x, _ in scored) for scored in history]
     need(means[-1] > means[0] + 5, "The mean hardly rises. Do the fitter ones breed more?")
     (first, second), _ = bred(30, 2, elite=10, mutation_chance=1, mutations=("invert",))
@@ -223,11 +259,12 @@ def genetic_loop(answer: Callable) -> None:
 
 
 def paired_interval(answer: Callable) -> None:
-    given = *torch.rand(2, random.randint(3, 6)).tolist(), random.uniform(2, 5)
-    found, wanted = answer(*given), solutions.paired_interval(*given)
-    need(found is not None and len(found) == 2, "Return the lower end and the upper end.")
-    need(close(sum(found), sum(wanted)), "The middle is the mean of ours − theirs.")
-    need(close(found[0], wanted[0]), "The width is wrong. Subtract first, and mind √n and n − 1.")
+    (a, b), t = torch.rand(2, random.randint(3, 6)).tolist(), random.uniform(2, 5)
+    for given in [(a, b, t), (b, a, t)]:
+        found, wanted = answer(*given), solutions.paired_interval(*given)
+        need(found is not None and len(found) == 2, "Return the lower end and the upper end.")
+        need(close(sum(found), sum(wanted)), "The middle is the mean of ours − theirs.")
+        need(close(found[0], wanted[0]), "The width is wrong. Subtract first; mind √n and n − 1.")
 
 
 def collate(answer: Callable) -> None:
@@ -238,14 +275,19 @@ def collate(answer: Callable) -> None:
     given = list(zip(noise(5, 3, 4, 4), torch.randint(3, (5,)), strict=True)), lambda x: ~x, mix
     found, wanted = answer(*given), solutions.collate(*given)
     need(found is not None and len(found) == 2, "Return the images and their soft labels.")
-    need(close(found[0], wanted[0]), "The order is: stack, augment, mix, scale.")
+    need(close(found[0], wanted[0]), "The images are wrong. Stack, augment, mix, and then scale.")
     need(close(found[1], wanted[1]), "Return the labels that the mix gave.")
 
 
 def verdict_of(answer: Callable) -> None:
     for _ in range(200):
         intervals: Any = [sorted(random.gauss(0.5, 1) for _ in "ab") for _ in range(3)]
-        right = answer(intervals) == solutions.verdict_of(intervals)
+        found = answer(intervals)
+        need(
+            found in ("reproduced", "contradicted", "inconclusive"),
+            "Return one of the three words.",
+        )
+        right = found == solutions.verdict_of(intervals)
         need(
             right, "One interval can contradict a claim, but it takes all of them to reproduce it."
         )

@@ -20,7 +20,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 from augkit._run.predicting import as_text
 from augkit._util.files import read_json
 from augkit.course.pipeline import notebooks
-from augkit.course.teaching import CORRECT, WRONG, marked
+from augkit.course.teaching import CORRECT, UNSOLVED, WRONG, marked
 
 SECONDS = 60  # for one exercise
 
@@ -31,43 +31,48 @@ def code_of(path: Path) -> list[str]:
 
 
 @cache
-def exercises() -> dict[str, list[str]]:
-    """For each notebook's number, the names of its exercises."""
-    pattern = r"@exercise\ndef (\w+)"
-    return {p.name[:2]: re.findall(pattern, "\n".join(code_of(p))) for p in notebooks()}
+def course_cells() -> dict[str, list[str]]:
+    return {path.name[:2]: code_of(path) for path in notebooks()}
 
 
-def definitions(cells: list[str]) -> Iterator[ast.stmt]:
-    """The exercises' cells whole; of the others only imports, functions and plain constants."""
+def exercises(course: list[str]) -> list[str]:
+    return re.findall(r"@exercise\ndef (\w+)", "\n".join(course))
+
+
+def definitions(cells: list[str], course: list[str]) -> Iterator[ast.stmt]:
+    """The imports of untouched cells, and all that the student's own cells define."""
     for cell in cells:
+        wanted: Any = ast.Import | ast.ImportFrom
+        if cell not in course:
+            wanted |= ast.FunctionDef | ast.ClassDef | ast.Assign
         with suppress(SyntaxError):
-            for node in ast.parse(TransformerManager().transform_cell(cell)).body:
+            plain = TransformerManager().transform_cell(re.sub(r"\A\s*%%time\b", "", cell))
+            for node in ast.parse(plain).body:
                 if isinstance(node, ast.FunctionDef):
                     kept = [x for x in node.decorator_list if ast.unparse(x) != "exercise"]
                     node.decorator_list = kept
-                calls = any(isinstance(part, ast.Call) for part in ast.walk(node))
-                defines = ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef
-                if isinstance(node, defines) or (
-                    isinstance(node, ast.Assign) and ("@exercise" in cell or not calls)
-                ):
+                # An assignment that needs the lesson or its data fails, so nothing is trained.
+                if isinstance(node, wanted) and "Lesson(" not in ast.unparse(node):
                     yield node
 
 
-def try_answer(cells: list[str], name: str, reply: Connection) -> None:
+def try_answer(cells: list[str], course: list[str], name: str, reply: Connection) -> None:
     torch.set_num_threads(1)
     names: dict[str, Any] = {"__name__": "student"}
     with redirect_stdout(io.StringIO()):
-        for node in definitions(cells):
+        for node in definitions(cells, course):
             with suppress(Exception):
                 exec(compile(ast.Module([node], []), "notebook", "exec"), names)
         missing = WRONG, "The function is missing, or its cell has a syntax error."
+        if any(f"def {name}(" in cell for cell in cells if cell in course):
+            missing = UNSOLVED, ""
         reply.send(marked(name, names[name]) if name in names else missing)
 
 
-def mark(cells: list[str], name: str) -> tuple[str, str]:
+def mark(cells: list[str], course: list[str], name: str) -> tuple[str, str]:
     """In a process of its own, so that an endless loop or a crash costs only this exercise."""
     inbox, reply = multiprocessing.Pipe(duplex=False)
-    process = multiprocessing.Process(target=try_answer, args=(cells, name, reply))
+    process = multiprocessing.Process(target=try_answer, args=(cells, course, name, reply))
     process.start()
     reply.close()
     try:
@@ -90,13 +95,13 @@ def grade(folder: str | Path) -> int:
         try:
             cells = code_of(path)
             number = re.findall(r"""Lesson\(["'](\d\d)""", "\n".join(cells))[0]
-            names = exercises()[number]
+            course = course_cells()[number]
         except (ValueError, LookupError, TypeError, OSError):
             print(f"augkit: {path} is no readable notebook of the course", file=sys.stderr)
             failed += 1
             continue
-        for name in names:
-            outcome, hint = mark(cells, name)
+        for name in exercises(course):
+            outcome, hint = mark(cells, course, name)
             remark = f"{outcome} {hint}".strip()
             table.writerow(
                 [as_text(str(path), "./"), number, name, int(outcome == CORRECT), remark]

@@ -20,11 +20,11 @@ def marked(name: str, answer: Callable) -> tuple[str, str]:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(random.getrandbits(32))
             getattr(checks, name)(answer)
-    except NotImplementedError:
-        return UNSOLVED, ""
     except checks.NotYet as hint:
         return WRONG, str(hint)
     except Exception as error:
+        if type(error) is NotImplementedError and not error.args:  # torch's own has a message
+            return UNSOLVED, ""
         return WRONG, f"Trying it raised {type(error).__name__}: {error}"
     return CORRECT, ""
 

@@ -40,7 +40,7 @@ def labelled(images: Tensor, soft_labels: Tensor, class_names: Sequence[str]) ->
 
 def outlined(image: Tensor, mask: Sequence[Sequence[int]] | np.ndarray | Tensor) -> Tensor:
     """A mix, enlarged. Cells from the first image get a blue frame, and the others an orange."""
-    cells, times = np.array(mask, int), max(1, 128 // max(image.shape[1:]))
+    cells, times = torch.as_tensor(mask).long().numpy(), max(1, 128 // max(image.shape[1:]))
     large = np.array(to_pil(image)).repeat(times, 0).repeat(times, 1)
     rows, columns = (cell_of_pixel(len(cells), side).repeat(times) for side in image.shape[1:])
     source, reach = cells[rows][:, columns], max(1, len(large) // 64)

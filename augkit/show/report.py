@@ -122,7 +122,7 @@ def searched(result: Result, data: Dataset) -> dict[str, Any]:
         mix.with_patch_labels(examples.images, examples.labels, generator) for _ in range(DRAWS)
     ]
     return parts | {
-        "after": [mixes(*batch, data.class_names) for batch in draws],
+        "after": [mixes(x, soft, cells, data.class_names) for x, soft, cells in draws],
         "guide": result.guide,
         "mixes": guide_view(result.guide, data, MOST_PAIRS),
         "curves": generation_curves(result.history),
