@@ -29,7 +29,7 @@ import augkit
 from augkit._run.auto import PRETRAINED
 from augkit.evaluation import predict
 
-RIVAL, EPOCHS, RUNS = "resnet18.a1_in1k", 10, Path("runs/photos")
+RIVAL, EPOCHS, RUNS = "resnet18.a1_in1k", 6, Path("runs/photos")
 NORMALISE = v2.Compose(
     [
         v2.ToDtype(torch.float32, scale=True),

@@ -88,8 +88,8 @@ def drawn_signs(
         labels = np.arange(count * len(CLASSES)) % len(CLASSES)
         for n, label in enumerate(labels):
             hard: dict[str, Any] = {
-                "light": 0.16 ** (light * rng.random()),
-                "tilt": 40 * tilt * rng.uniform(-1, 1),
+                "light": 0.2 ** (light * rng.random()),
+                "tilt": 55 * tilt * rng.uniform(-1, 1),
                 "blur": 0.65 * blur * rng.random(),
                 "hidden": rng.random() < hidden,
             }

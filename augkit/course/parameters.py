@@ -15,7 +15,7 @@ from augkit._run.settings import LOADING, Settings
 SHORT: dict[str, Any] = {"model": "fast-small", "child": "fast-small"}
 SHORT |= {"max_steps": 500, "child_max_steps": 500, "generations": 40}
 ON_DRAWN = {"max_steps": 240, "child_max_steps": 240, "max_held_out": 1000, "seeds": 4}
-ON_DRAWN_SEARCH = {"candidates": 160, "tune_steps": 12, "tune_lr": 0.08, "entropy_weight": 0.08}
+ON_DRAWN_SEARCH = {"candidates": 160, "tune_steps": 12, "tune_lr": 0.2, "entropy_weight": 0.06}
 ON_NAMED = {"max_train": 2000, "max_held_out": 2000, "size": 32}
 
 # The settings that each notebook obeys, so that it can name an override that it does not.
