@@ -13,6 +13,7 @@ from pathlib import Path
 from record import write
 
 import augkit
+from augkit.course.parameters import ON_DRAWN_SEARCH, SMALL_NET
 
 TWINS = ["01", "03", "05", "06", "07", "08"]
 SEEDS = range(0, 50, 10)  # far enough apart that no two share a training
@@ -24,13 +25,15 @@ def results(out, only, **how):
 
 
 def twin(data):
-    """Fashion-MNIST's part of notebook 08 does not depend on `data`, so it has no twin."""
+    """The net and the search are as on drawn signs. Fashion-MNIST's part needs no twin."""
     return {
         number: {
             part: {k: v for k, v in result[part].items() if "fashion" not in k.lower()}
             for part in ("answers", "contests")
         }
-        for number, result in results("runs/twin", TWINS, data=data).items()
+        for number, result in results(
+            "runs/twin", TWINS, data=data, **SMALL_NET, **ON_DRAWN_SEARCH
+        ).items()
     }
 
 

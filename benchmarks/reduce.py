@@ -40,9 +40,22 @@ def in_good_light(signs: dict) -> dict:
     return signs | cut
 
 
+def commonest(signs: dict, count: int) -> dict:
+    """Only the classes with the most training images."""
+    classes = np.sort(np.argsort(-np.bincount(signs["y_train"]), kind="stable")[:count])
+    cut = {"class_names": signs["class_names"][classes]}
+    for split in ("train", "val", "test"):
+        x, y = signs[f"x_{split}"], signs[f"y_{split}"]
+        kept = np.isin(y, classes)
+        cut |= {f"x_{split}": x[kept], f"y_{split}": np.searchsorted(classes, y[kept])}
+    return cut
+
+
 def main(folder: Path) -> None:
     if (folder / "signs.npz").exists():
-        np.savez(folder / "bright-signs.npz", **in_good_light(dict(np.load(folder / "signs.npz"))))
+        bright = in_good_light(dict(np.load(folder / "signs.npz")))
+        np.savez(folder / "bright-signs.npz", **bright)
+        np.savez(folder / "twelve-signs.npz", **commonest(bright, 12))
     for name, (source, cuts) in CUTS.items():
         if (folder / f"{source}.npz").exists():
             whole = dict(np.load(folder / f"{source}.npz"))

@@ -12,8 +12,8 @@ from augkit._data.hub import NAMED
 from augkit._run.settings import LOADING, Settings
 
 # What `quick` means in the course, where a cell should end within a minute.
-SHORT: dict[str, Any] = {"model": "fast-small", "child": "fast-small"}
-SHORT |= {"max_steps": 500, "child_max_steps": 500, "generations": 40}
+SHORT = {"model": "fast", "max_steps": 500, "child_max_steps": 500, "generations": 40}
+SMALL_NET = {"model": "fast-small", "child": "fast-small"}
 ON_DRAWN = {"max_steps": 240, "child_max_steps": 240, "max_held_out": 1000, "seeds": 4}
 ON_DRAWN_SEARCH = {"candidates": 160, "tune_steps": 12, "tune_lr": 0.2, "entropy_weight": 0.06}
 ON_NAMED = {"max_train": 2000, "max_held_out": 2000, "size": 32}
@@ -71,7 +71,7 @@ class Parameters(BaseModel):
         short: dict[str, Any] = {}
         if self.preset == "quick":
             name = self.data if isinstance(self.data, str) else ""
-            on_data: dict = ON_DRAWN | ON_DRAWN_SEARCH if name == DRAWN else {}
+            on_data: dict = SMALL_NET | ON_DRAWN | ON_DRAWN_SEARCH if name == DRAWN else {}
             short = SHORT | (ON_NAMED if name in NAMED else on_data)
         ours = {"preset": self.preset, "seed": self.seed, "ops": "all", "deliver": "none"}
         return ours | self.not_overridden(short) | self.overrides
