@@ -51,7 +51,7 @@ def test_every_policy_and_mix_changes_the_training(data, device):
     models = lanes.side_by_side(
         trainer, augkit.Method.trained, [(one, trainer, 0) for one in methods]
     )
-    assert len({model.net[-1].weight.sum().item() for model in models}) == len(methods)
+    assert len({model.net[-1].weight.abs().sum().item() for model in models}) == len(methods)
 
 
 def test_the_saved_model_can_be_the_first_seeds(data, tmp_path):

@@ -19,8 +19,7 @@ from augkit.course.claims import Claim, claims, listed, record
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"```(python|sh)\n(.*?)```", re.DOTALL)
-# The course's own tests run its page, and these commands.
-LONG = {"reproduce", "grade"}
+# The course's own tests run its page, and `reproduce`.
 RUN = [page for page in PAGES if BLOCK.search(page.read_text("utf-8")) and page.stem != "course"]
 
 
@@ -49,7 +48,7 @@ def test_the_page_runs(page, readers_folder):
             exec(block, names)
         for line in re.findall(r"^augkit (.*)", block * (language == "sh"), re.MULTILINE):
             words = shlex.split(line, comments=True)
-            assert build_parser().parse_args(words) if words[0] in LONG else main(words) == 0
+            assert build_parser().parse_args(words) if words[0] == "reproduce" else main(words) == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

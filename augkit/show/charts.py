@@ -18,7 +18,7 @@ LINE_STYLES = ("-", "--", "-.", ":")  # so that no curve is told by its colour a
 def curves(ax: Axes, series: Mapping[str, tuple], xlabel: str, ylabel: str) -> None:
     """Each series is (x, runs). Every run is a thin line, and their mean a thick one."""
     for i, (name, (x, runs)) in enumerate(series.items()):
-        y, colour = np.atleast_2d(np.array(runs, float)), COLOURS[i % len(COLOURS)]
+        y, colour = np.atleast_2d(np.asarray(runs, float)), COLOURS[i % len(COLOURS)]
         ax.plot(x, y.T, color=colour, alpha=0.3, lw=0.8)
         ax.plot(x, y.mean(0), LINE_STYLES[i % 4], color=colour, lw=2, label=plain(name))
     ax.set(xlabel=xlabel, ylabel=ylabel)
