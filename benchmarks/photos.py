@@ -49,20 +49,17 @@ with torch.inference_mode():
 
 
 def timed(*words, cold=False):
-    """Seconds, peak MB and output of a Python process. A cold one has to download and decode."""
-    with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile("w+") as printed:
+    """Seconds and output of a Python process. A cold one has to download and decode."""
+    with tempfile.TemporaryDirectory() as empty:
         env = os.environ | ({"AUGKIT_CACHE": empty, "HF_HOME": empty} if cold else {})
         start = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *map(str, words)], env=env, stdout=printed)
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        printed.seek(0)
-        return round(time.perf_counter() - start, 1), usage.ru_maxrss // 1024, printed.read()
+        printed = subprocess.check_output([sys.executable, *map(str, words)], env=env, text=True)
+        return round(time.perf_counter() - start, 1), printed
 
 
 def command(name, *words):
     shutil.rmtree(out := RUNS / name, ignore_errors=True)
-    seconds, _, printed = timed("-m", "augkit", *words, "--out", out, cold=True)
+    seconds, printed = timed("-m", "augkit", *words, "--out", out, cold=True)
     print(printed, flush=True)
     run = augkit.Result(out)
     kept = {key: run["delivered"][key] for key in ("accuracy", "interval", "images")}
@@ -180,10 +177,10 @@ def predicting(folder):
             (Path(root) / "new").mkdir()
             for n, path in zip(range(count), cycle(sorted(Path(folder).rglob("*.jpg")))):
                 (Path(root) / f"new/{n:05}.jpg").symlink_to(path.resolve())
-            *ours, table = timed("-m", "augkit", "predict", RUNS / name, root)
+            ours, table = timed("-m", "augkit", "predict", RUNS / name, root)
             row = {"ours": ours}
             if name != "fast":
-                *row["plain"], theirs = timed("-c", PLAIN_PREDICT, RUNS / name, root)
+                row["plain"], theirs = timed("-c", PLAIN_PREDICT, RUNS / name, root)
                 pairs = zip(table.splitlines()[1:], theirs.splitlines(), strict=True)
                 row["agree"] = sum(a.split(",")[1] == b.split()[0] for a, b in pairs)
         rows[f"{augkit.Result(RUNS / name)['settings']['model']}, {count:,} photos"] = row

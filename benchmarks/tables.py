@@ -155,14 +155,14 @@ def models(name: str) -> str:
 
 
 def predicting() -> str:
-    def cell(figures: list | None) -> str:
-        return "{:.1f} s, {:,} MB".format(*figures) if figures else ""
+    def cell(seconds: float | None) -> str:
+        return f"{seconds:.1f} s" if seconds else ""
 
     rows = [
         [label, cell(row["ours"]), cell(row.get("plain")), *ratio]
         for label, row in record("photos-predict")["rows"].items()
         for ratio in [
-            [f"{row['plain'][0] / row['ours'][0]:.1f}×", f"{row['agree']:,}"]
+            [f"{row['plain'] / row['ours']:.1f}×", f"{row['agree']:,}"]
             if "plain" in row
             else ["", ""]
         ]
