@@ -17,7 +17,10 @@ from PIL import Image
 CUTS = {
     "reduced-cifar10": ("cifar10", {"train": ("train", 0, 4000), "val": ("train", 4000, 8000)}),
     "reduced-svhn": ("svhn-part", {"train": ("train", 0, 1000), "val": ("train", 1034, 4434)}),
-    "reduced-cifar100": ("cifar100-part", {"val": ("test", 0, 1500), "test": ("test", 1500, None)}),
+    "reduced-cifar100": (
+        "cifar100-part",
+        {"train": ("train", 0, 8000), "val": ("train", 8000, 10_000)},
+    ),
 }
 # Each is applied to the validation and test images of a CIFAR-10 with 1,000 training images.
 SHIFTS = {
