@@ -19,6 +19,7 @@ from augkit.photo_ops import RADIUS
 from augkit.warps import ONE
 
 MIN_BYTES_PER_THREAD = 2**21  # less work than this does not pay for starting a thread
+PAIRED_AREA = 160 * 160  # from here on, a table of all pairs of pixels pays for its making
 
 
 def run(images: ndarray, plan: ndarray, originals: ndarray) -> ndarray:
@@ -158,14 +159,18 @@ def _warp(source: ndarray, target: ndarray, step: ndarray, work: ndarray, width:
     pixels[area] = step[FILL] * 0x010101  # where every pixel from outside points
     a, b, c, d, e, f = step[1], step[2], step[3], step[4], step[5], step[6]
     for y in range(height):
-        row = moved[y * width :]
+        row, across, down = moved[y * width :], uint32(b * y + c), uint32(e * y + f)
         for x in range(width):
-            from_x = uint32(uint32(a * x + b * y + c) >> 16)  # a negative one comes out too large
-            from_y = uint32(uint32(d * x + e * y + f) >> 16)
+            from_x, from_y = uint32(across >> 16), uint32(down >> 16)  # negative is too large here
+            across, down = uint32(across + a), uint32(down + d)
             inside = (from_x < uint32(width)) & (from_y < uint32(height))
             row[x] = uint32(from_y * uint32(width) + from_x) if inside else uint32(area)
-    for i in range(area):
-        moved[i] = pixels[moved[i]]
+    twos = moved[: area // 2 * 2].view(uint64)  # two at a time halves the loads and stores
+    for i in range(len(twos)):
+        first, second = pixels[uint32(twos[i])], pixels[twos[i] >> uint64(32)]
+        twos[i] = uint64(first) | uint64(second) << uint64(32)
+    if area % 2:
+        moved[-1] = pixels[moved[-1]]
     _unpack(moved, target)
 
 
@@ -236,7 +241,7 @@ def _equalize(old: ndarray, new: ndarray, work: ndarray) -> None:
         darker, table[value] = darker + table[value], darker
     for value in range(256):  # floats divide in vectors; the half keeps their floor exact
         table[value] = int32(min((int32(table[value]) + 0.5) * (1 / per_value), 255.0))
-    _look_up(old, new, table)
+    _look_up(old, new, work)
 
 
 @jit_borrowing
@@ -257,11 +262,22 @@ def _histogram(old: ndarray, work: ndarray) -> None:
 def _look_up(old: ndarray, new: ndarray, table: ndarray) -> None:
     """Stores set the pace here, so write four results at a time."""
     words = new[: len(new) // 4 * 4].view(uint32)
-    for i in range(len(words)):
-        word = 0
-        for byte in range(4):
-            word |= table[old[4 * i + byte]] << 8 * byte
-        words[i] = word
+    if len(old) < PAIRED_AREA:
+        for i in range(len(words)):
+            word = 0
+            for byte in range(4):
+                word |= table[old[4 * i + byte]] << 8 * byte
+            words[i] = word
+    else:
+        both, pairs = table[256:].view(uint16), old[: 4 * len(words)].view(uint16)
+        for i in range(256):
+            both[i] = table[i] | table[0] << 8
+        for second in range(1, 256):
+            row, rise = both[256 * second :], uint16(table[second] - table[0] << 8)
+            for first in range(256):
+                row[first] = both[first] + rise
+        for i in range(len(words)):
+            words[i] = both[pairs[2 * i]] | both[pairs[2 * i + 1]] << 16
     for i in range(4 * len(words), len(old)):
         new[i] = table[old[i]]
 
