@@ -17,7 +17,7 @@ import augkit
 from augkit import Settings
 from augkit._run import commands, estimates, lanes, preparing
 from augkit._run.cli import main
-from augkit._run.presets import PRESETS
+from augkit._run.presets import FAST, PRESETS
 from augkit.evaluation import accuracy
 
 SMOKE = {"preset": "smoke", "flip": False}
@@ -52,6 +52,21 @@ def test_every_policy_and_mix_changes_the_training(data, device):
         trainer, augkit.Method.trained, [(one, trainer, 0) for one in methods]
     )
     assert len({model.net[-1].weight.abs().sum().item() for model in models}) == len(methods)
+
+
+def test_mixing_gets_a_longer_schedule_unless_one_is_named(data, tmp_path, monkeypatch):
+    monkeypatch.setattr("augkit._run.presets.FEWEST_FAST_STEPS", 1)
+    monkeypatch.setitem(FAST, "fast", 1)
+    few = {"flip": False, "seeds": 1, "deliver": "none", "subfolder": True, "max_train": 64}
+
+    def steps(command, **how):
+        return command(data, tmp_path, **few, **how)["steps"]
+
+    usual, mixed = steps(augkit.train), {"": augkit.Method(), "mixed": augkit.Method(mix="cutmix")}
+    assert steps(augkit.train, mix="patchmix") == steps(augkit.compare, methods=mixed) == 4 * usual
+    assert steps(augkit.evolve, population=2, generations=1, verdict=False) == 4 * usual
+    assert steps(augkit.train, mix="patchmix", epochs=1) == usual
+    assert steps(augkit.train, mix="patchmix", max_steps=usual + 1) == usual + 1
 
 
 def test_the_saved_model_can_be_the_first_seeds(data, tmp_path):

@@ -120,7 +120,7 @@ def evolve(
         return {"verdict": verdict, **delivered}
 
     own = {"own breeder": own_breeder, "own fitness": fitness}
-    return carry_out("evolve", trainer, out, subfolder, {}, own, work)
+    return carry_out("evolve", trainer, out, subfolder, {}, own, work, mixing=True)
 
 
 def train(
@@ -144,7 +144,7 @@ def train(
 
     trainer = prepare(data, **settings)
     own = checked([method], trainer)
-    return carry_out("train", trainer, out, subfolder, method.names(), own, work)
+    return carry_out("train", trainer, out, subfolder, method.names(), own, work, mix != "none")
 
 
 def compare(
@@ -176,7 +176,8 @@ def compare(
     trainer = prepare(data, **settings)
     own = checked(methods.values(), trainer)
     listed = [[name, method.names() | {"own ops": None}] for name, method in methods.items()]
-    return carry_out("compare", trainer, out, subfolder, {"methods": listed}, own, work)
+    mixing = any(method.mix != "none" for method in methods.values())
+    return carry_out("compare", trainer, out, subfolder, {"methods": listed}, own, work, mixing)
 
 
 def own_or_named(settings: dict[str, Any], name: str, value: Any) -> Any:

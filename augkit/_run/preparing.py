@@ -84,6 +84,7 @@ def carry_out(
     inputs: dict[str, Any],
     own: dict[str, Any],
     work: Callable[[Trainer, Path], dict[str, Any]],
+    mixing: bool = False,
 ) -> Result:
     """Do `work` in `out`, or carry on with it, or reuse it. result.json comes last.
 
@@ -121,6 +122,7 @@ def carry_out(
         try:
             with connected(settings):
                 trainer, why = chosen(trainer)
+                trainer = trainer.for_mixing() if mixing else trainer
                 used = trainer.settings
                 print(f"model: {model_text(used.model_dump(), why)}", flush=True)
                 trainer, flip = settled(trainer)

@@ -17,7 +17,7 @@ from augkit._run.devices import choose_device
 from augkit._run.frozen import Probe, trunk_of
 from augkit._run.lanes import STEP_DONE
 from augkit._run.models import Factory, build_model
-from augkit._run.presets import FAST
+from augkit._run.presets import FAST, MIXING_TIMES
 from augkit._run.settings import Settings
 from augkit.batches import Batches, Mix
 from augkit.nets import NETS
@@ -160,6 +160,14 @@ class Trainer:
     def for_steps(self, steps: int, **changes: Any) -> "Trainer":
         """The same training, with its whole schedule fitted into this many steps."""
         return self.changed(epochs=steps, max_steps=steps, **changes)
+
+    def for_mixing(self) -> "Trainer":
+        """A `fast` net's own schedule gets longer. One that was asked for stays."""
+        s = self.settings
+        if s.epochs or s.optimizer != "muon":
+            return self
+        epochs = round(MIXING_TIMES * self.steps * self.batch_size / len(self.data.train))
+        return self.changed(epochs=max(1, epochs), max_steps=s.max_steps)
 
     def for_child(self, all_images: bool = False) -> "Trainer":
         """The smaller job that a search trains. It does not hold the test images at all."""
