@@ -10,23 +10,14 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
-from unittest.mock import patch
 
-from torch import nn
-
-from augkit import Method, Result
+from augkit import Result
 from augkit._run import cli
-from augkit._run.checkpoints import load_state, save_state
 from augkit._run.devices import hardware
-from augkit._run.trainer import Trainer
-from augkit._util.keys import code_key, key_of
 from augkit.course.claims import RECORDS
 
-MODELS, TRAINING = Path("runs/models"), Method.trained
 KEPT = ["data", "fingerprint", "images", "seeds", "flip", "versions", "wall_time", "candidates"]
 KEPT += ["steps", "race"]
 KEPT += ["val_accuracy", "test_accuracy"]
@@ -73,39 +64,13 @@ def figures_of(result: Result) -> dict:
     return figures
 
 
-def model_path(method: Method, trainer: Trainer, seed: int) -> Path:
-    inputs = trainer.data.train.images, trainer.data.train.labels, trainer.settings.model
-    how = trainer.recipe, trainer.batch_size, trainer.steps, trainer.base, trainer.device.type
-    mixing = None if method.mix == "none" else trainer.settings
-    return MODELS / f"{key_of(code_key(), inputs, how, method.names(), mixing, seed)}.pt"
-
-
-@contextmanager
-def shared_models(reused: list[str]) -> Iterator[None]:
-    """A training is a function of its inputs, so rows that need the same model train it once."""
-    MODELS.mkdir(parents=True, exist_ok=True)
-
-    def training(method: Method, trainer: Trainer, seed: int, name: str | None = None) -> nn.Module:
-        if weights := load_state(path := model_path(method, trainer, seed)):
-            (model := trainer.model()).load_state_dict(weights)
-            reused.append(path.stem)
-        else:
-            model = TRAINING(method, trainer, seed, name)
-            save_state(path, model.state_dict())
-        return model
-
-    with patch.object(Method, "trained", training):
-        yield
-
-
 def record(name: str, *arguments: str) -> None:
     command = [*arguments, "--out", f"runs/{name}"]
-    with shared_models(reused := []):
-        if failed := cli.main(command):
-            sys.exit(failed)
+    if failed := cli.main(command):
+        sys.exit(failed)
     result = Result(Path("runs") / name)
     device = "cpu" if result["device"].startswith("CPU") else "cuda"
-    write(name, ["augkit", *command], device, figures_of(result) | {"models_reused": len(reused)})
+    write(name, ["augkit", *command], device, figures_of(result))
 
 
 if __name__ == "__main__":
