@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# Ray, which the tests need, has no build for Python 3.15.
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 PRESET ?= quick
 DATA ?= signs-drawn
 OUT ?= runs/course

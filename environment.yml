@@ -4,7 +4,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.11,<3.14
+  - python=3.14
   - beautifulsoup4>=4.12
   - filelock>=3.13
   - ipykernel>=6.17

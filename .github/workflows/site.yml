@@ -13,7 +13,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.12"
+          python-version-file: .python-version
       - run: pip install myst-nb sphinx-book-theme
       - run: python tools/publish.py --repository "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
       - name: Push the site and its notebooks to the gh-pages branch

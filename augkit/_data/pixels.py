@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -19,7 +19,6 @@ from augkit._data.listing import Item, a_few, text
 
 register_heif_opener()
 
-T = TypeVar("T")
 Size = tuple[int, int]  # width and height, as Pillow has them
 
 SMALL = 128  # images that are all alike keep their size up to this side
@@ -53,7 +52,7 @@ def threads_for(items: Sequence[Item]) -> int:
     return 1 if get_worker_info() or max(lengths, default=0) < TINY_FILE else cores()
 
 
-def on_every_core(work: Callable[[int], T], items: Sequence[Item], doing: str) -> Iterator[T]:
+def on_every_core[T](work: Callable[[int], T], items: Sequence[Item], doing: str) -> Iterator[T]:
     """`work(0)`, `work(1)`, ... Threads suffice: Pillow and hashlib release the GIL."""
     count = len(items)
     chunks = [range(start, min(start + 16, count)) for start in range(0, count, 16)]

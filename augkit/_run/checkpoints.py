@@ -6,14 +6,13 @@ import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import nn
 
 from augkit._util.files import replacing
 
-T = TypeVar("T")
 CHECKPOINT_SECONDS = 20.0
 # Colab mounts Google Drive here. A replaced file stays in its Trash, and still counts against it.
 DRIVES, DRIVE_SECONDS = (Path("/content/drive"), Path("/content/gdrive")), 600.0
@@ -53,7 +52,7 @@ def finished(path: Path | None, result: Any) -> None:
         path.with_stem(f"{path.stem}-running").unlink(missing_ok=True)
 
 
-def remembered(path: Path | None, compute: Callable[[], T]) -> T:
+def remembered[T](path: Path | None, compute: Callable[[], T]) -> T:
     """Compute something once for each run folder."""
     if (value := load_state(path)) is None:
         finished(path, value := compute())

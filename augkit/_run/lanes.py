@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextvars import ContextVar
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
@@ -19,7 +19,6 @@ from augkit.seeding import one_thread
 if TYPE_CHECKING:
     from augkit._run.trainer import Trainer
 
-T = TypeVar("T")
 MAX_LANES = 8  # one Python process cannot keep more busy; beyond this, Ray takes over
 # A training calls this after each step. That is how it is counted, and how Ctrl-C reaches a thread.
 STEP_DONE: ContextVar[Callable[[], object]] = ContextVar("step done", default=lambda: None)
@@ -33,7 +32,7 @@ def count_lanes(trainer: "Trainer") -> int:
     return min(MAX_LANES, torch.get_num_threads()) if shared else 1
 
 
-def side_by_side(
+def side_by_side[T](
     trainer: "Trainer",
     work: Callable[..., T],
     tasks: Sequence[tuple],
@@ -71,7 +70,7 @@ def side_by_side(
             pool.shutdown(cancel_futures=True)
 
 
-def run_all(
+def run_all[T](
     trainer: "Trainer",
     work: Callable[..., T],
     tasks: Sequence[tuple],

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -35,7 +35,6 @@ from augkit.show.widgets import live
 
 TWIN = "RECORDED on real photos of signs"
 SPLITS = {"search_val": "validation", "verdict_val": "validation", "test": "test"}
-T = TypeVar("T")
 DRIVE = DRIVES[0]
 
 
@@ -130,7 +129,7 @@ class Lesson:
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
-    def stage(self, experiment: Callable[..., T], *arguments: Any) -> T:
+    def stage[T](self, experiment: Callable[..., T], *arguments: Any) -> T:
         """`experiment(*arguments)`, or its stored result if neither it nor its inputs changed."""
         path = self.stage_folder(experiment.__name__, experiment, arguments) / "result.pt"
         if path.exists() and experiment.__name__ not in self.reused:
