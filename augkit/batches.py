@@ -1,8 +1,9 @@
 """Shuffled, augmented batches, cut from uint8 images that stay on the device or on disk."""
 
+import multiprocessing
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import torch
@@ -48,7 +49,7 @@ class Batches:
     def size(self) -> int:
         return min(self.batch_size, len(self.split))
 
-    @property
+    @cached_property
     def per_chunk(self) -> int:
         return max(1, CHUNK_PIXELS // (self.size * self.split.images.shape[2:].numel()))
 
@@ -67,6 +68,7 @@ class Batches:
 
     def loader(self, firsts: range) -> DataLoader:
         """Other processes decode and augment the chunks ahead. Each comes out as it would here."""
+        multiprocessing.set_forkserver_preload([__name__])  # else each would import torch anew
         how: dict[str, Any] = {"num_workers": min(cores(), MAX_WORKERS, len(firsts))}
         how |= {"pin_memory": torch.cuda.is_available(), "generator": torch.Generator()}
         return DataLoader(self, None, sampler=firsts, **how)  # type: ignore[arg-type]

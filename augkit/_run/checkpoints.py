@@ -26,10 +26,10 @@ def save_state(path: Path, state: Any) -> None:
     buffer = io.BytesIO()  # through Python's own writing, a full disk is a plain OSError
     torch.save(state, buffer)
     if on_drive(path):
-        path.write_bytes(buffer.getbuffer())
+        path.write_bytes(buffer.getvalue())
         return
     with replacing(path) as partial:
-        partial.write_bytes(buffer.getbuffer())
+        partial.write_bytes(buffer.getvalue())
 
 
 def load_state(path: Path | None, redo: bool = True) -> Any:

@@ -96,6 +96,7 @@ def parts(value: Any) -> Any:
         held_here = {
             k: v for k, v in vars(value).items() if callable(v) or not k.endswith(("__", "_impl"))
         }
+        held_here.pop("__annotate_func__", None)  # Python 3.14's lazy annotations
         return getattr(value, "__bases__", ()), held_here
     if isinstance(value, MethodType):
         return value.__func__, value.__self__

@@ -58,6 +58,7 @@ def definitions(cells: list[str], course: list[str]) -> Iterator[ast.stmt]:
 
 def try_answer(cells: list[str], course: list[str], name: str, reply: Connection) -> None:
     torch.set_num_threads(1)
+    reply.send("started")
     names: dict[str, Any] = {"__name__": "student"}
     with redirect_stdout(io.StringIO()):
         for node in definitions(cells, course):
@@ -71,11 +72,13 @@ def try_answer(cells: list[str], course: list[str], name: str, reply: Connection
 
 def mark(cells: list[str], course: list[str], name: str) -> tuple[str, str]:
     """In a process of its own, so that an endless loop or a crash costs only this exercise."""
+    multiprocessing.set_forkserver_preload([__name__])  # else each would import torch anew
     inbox, reply = multiprocessing.Pipe(duplex=False)
     process = multiprocessing.Process(target=try_answer, args=(cells, course, name, reply))
     process.start()
     reply.close()
     try:
+        inbox.recv()  # the student's time starts now
         return inbox.recv() if inbox.poll(SECONDS) else (WRONG, f"It ran for over {SECONDS} s.")
     except EOFError:
         return WRONG, "It ended Python."

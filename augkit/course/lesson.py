@@ -1,6 +1,7 @@
 """One notebook's run: its settings, its data, its stages and its result.json."""
 
 import math
+import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from tqdm import tqdm
 
 from augkit._data import Dataset, load_dataset
 from augkit._data.drawn import DRAWN, drawn_signs
@@ -43,6 +45,7 @@ class Lesson:
 
     def __init__(self, number: str, notebook: Mapping[str, Any]) -> None:
         self.started, self.number = time.monotonic(), number
+        tqdm.set_lock(threading.RLock())  # its own is a semaphore, which an ending kernel leaks
         self.given = given = Parameters.of(notebook)
         self.out = on_drive(given.out) if given.drive else given.out.expanduser()
         self.folder, self.stages = self.out / number, self.out / "stages"
