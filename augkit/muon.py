@@ -35,12 +35,11 @@ class Muon(torch.optim.Optimizer):
             for weight in (weight for weight in group["params"] if weight.grad is not None):
                 state, momentum = self.state[weight], group["momentum"]
                 gradient = weight.grad.add(weight, alpha=group["weight_decay"])
-                velocity = state["velocity"] = state["velocity"] if state else 0 * weight
-                torch.add(gradient, velocity, alpha=momentum, out=velocity)  # in place, for replays
-                direction = gradient.add(velocity, alpha=momentum)
+                state["velocity"] = gradient.add(state.get("velocity", 0), alpha=momentum)
+                direction = gradient.add(state["velocity"], alpha=momentum)
                 if weight.ndim == 4:
                     weight.mul_(len(weight) ** 0.5 / weight.norm().clamp(min=1e-7))
                     rows = direction.movedim(1, -1)  # as channels-last weights lie in memory
                     turned = orthogonalised(rows.flatten(1).to(self.dtype))
                     direction = turned.view(rows.shape).movedim(-1, 1)
-                weight.addcmul_(direction, torch.as_tensor(group["lr"]), value=-1)
+                weight.sub_(direction, alpha=group["lr"])

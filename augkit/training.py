@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from augkit._kernels.replay import replayed
 from augkit.muon import Muon
 
 Loss = Callable[..., Tensor]  # (model, *batch) -> a number to minimise
@@ -70,13 +68,11 @@ def train(
     loss: Loss | None = None,
     watch: Callable[[int], None] | None = None,
     resume: Callable[[torch.optim.Optimizer, torch.GradScaler], int] | None = None,
-    replay: bool = False,
 ) -> Tensor:
     """Take one step of gradient descent for each of the batches, and return those steps' losses.
 
     `batches` is a `Batches`, a list or a DataLoader. `watch` is told the number of steps done after
-    each. `resume` may load a checkpoint, and says how many steps that had done. With `replay`, a
-    GPU records one step of Muon and repeats it, which is faster.
+    each. `resume` may load a checkpoint, and says how many steps that had done.
     """
     device = next(model.train().parameters()).device
     dtype = recipe.number_type(device)
@@ -86,22 +82,18 @@ def train(
     done = resume(optimizer, scaler) if resume else 0
     losses = torch.zeros(len(batches), device=device)
 
-    def descend(rate: float | Tensor, *batch: Tensor) -> Tensor:
+    for step, batch in enumerate(batches.starting_at(done) if done else batches, done):
         for group in optimizer.param_groups:
-            group["lr"] = group["top"] * rate
+            group["lr"] = group["top"] * recipe.rate(step / len(batches))
         with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-            value = (loss or recipe.image_loss)(model, *batch)
+            value = (loss or recipe.image_loss)(model, *(part.to(device) for part in batch))
         optimizer.zero_grad()
         scaler.scale(value).backward()
         scaler.unscale_(optimizer)
         nn.utils.clip_grad_norm_(model.parameters(), 5.0)
         scaler.step(optimizer)
         scaler.update()
-        return value.detach()
-
-    with replayed(descend, device) if replay else nullcontext(descend) as take:
-        for step, batch in enumerate(batches.starting_at(done) if done else batches, done):
-            losses[step] = take(recipe.rate(step / len(batches)), *(x.to(device) for x in batch))
-            if watch:
-                watch(step + 1)
+        losses[step] = value.detach()
+        if watch:
+            watch(step + 1)
     return losses[done:].cpu()

@@ -103,7 +103,7 @@ class Names(TorchFunctionMode):
 
 @contextmanager
 def pretend_cuda():
-    """Modes belong to a thread. That suffices, since only replayed trainings use others."""
+    """Modes belong to a thread. That suffices, since trainings on a GPU use no others."""
     fork_rng, autocast = torch.random.fork_rng, torch.autocast
     replaced = {
         "cuda.is_available": lambda: True,
@@ -121,7 +121,6 @@ def pretend_cuda():
     with ExitStack() as stack:
         for name, value in replaced.items():
             stack.enter_context(patch(f"torch.{name}", value))
-        stack.enter_context(patch("augkit._run.trainer.Trainer.replays", False))
         stack.enter_context(Names())
         stack.enter_context(Kernels())
         yield COUNT

@@ -45,10 +45,10 @@ def seconds_per_step(trainer: Trainer) -> float:
     found: list[float] = []
 
     def timed() -> None:
-        model, times = trainer.model(), []
+        times: list[float] = []
 
         def watch(step: int) -> None:
-            next(model.parameters()).sum().item()  # waits for a GPU, and for this lane alone
+            torch.get_device_module(trainer.device.type).synchronize()
             times.append(time.perf_counter())
             if times[-1] - times[0] > TIMED_SECONDS or step == trainer.steps:
                 later = times[len(times) // 3 :]  # the first steps also choose their kernels
@@ -56,7 +56,7 @@ def seconds_per_step(trainer: Trainer) -> float:
                 raise StopIteration
 
         try:
-            trainer.fit(model, watch=watch)
+            trainer.fit(trainer.model(), watch=watch)
         except StopIteration:
             return
 

@@ -1,4 +1,4 @@
-"""Many trainings at once: one to a core on a CPU, one to a stream on a GPU, or on Ray."""
+"""Many trainings at once: one to a core on a CPU, one after another on a GPU, or on Ray."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -26,8 +26,6 @@ STEP_DONE: ContextVar[Callable[[], object]] = ContextVar("step done", default=la
 
 def count_lanes(trainer: "Trainer") -> int:
     """A user's model is large, and a streamed dataset's workers take every core."""
-    if trainer.replays:
-        return MAX_LANES
     shared = trainer.ours and trainer.device.type == "cpu" and not trainer.data.train.streamed
     return min(MAX_LANES, torch.get_num_threads()) if shared else 1
 
@@ -54,9 +52,8 @@ def side_by_side[T](
         finally:
             STEP_DONE.reset(before)
 
-    on_gpu = trainer.device.type == "cuda"
-    if not trainer.ours or (on_gpu and not trainer.replays):
-        with bar, torch.random.fork_rng([trainer.device] * on_gpu):  # dropout draws from these
+    if not trainer.ours or trainer.device.type != "cpu":  # dropout draws from the global generator
+        with bar, torch.random.fork_rng([trainer.device] * (trainer.device.type == "cuda")):
             return list(map(run, tasks))
     pool = ThreadPoolExecutor(count_lanes(trainer), initializer=torch.init_num_threads)
     with bar, one_thread():

@@ -17,16 +17,13 @@ from augkit._run.devices import choose_device
 from augkit._run.frozen import Probe, trunk_of
 from augkit._run.lanes import STEP_DONE
 from augkit._run.models import Factory, build_model
-from augkit._run.presets import FAST, MIXING_TIMES
+from augkit._run.presets import MIXING_TIMES
 from augkit._run.settings import Settings
 from augkit.batches import Batches, Mix
 from augkit.nets import NETS
-from augkit.patch_head import patchmix_loss
 from augkit.probe import fit_head
 from augkit.seeding import seed_for
 from augkit.training import Loss, Recipe, train
-
-REPLAYED_PIXELS = 128 * 64 * 64  # a larger batch keeps a GPU busy by itself
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,15 +80,6 @@ class Trainer:
         return not self.factory and self.settings.model in NETS
 
     @property
-    def replays(self) -> bool:
-        """Small steps on a GPU are replayed. In float16, each has to ask the host for its scale."""
-        s, pixels = self.settings, self.batch_size * self.data.train.images.shape[2:].numel()
-        fast = self.ours and s.model in FAST and s.optimizer == "muon"
-        if self.device.type != "cuda" or self.data.train.streamed or pixels > REPLAYED_PIXELS:
-            return False
-        return fast and self.recipe.number_type(self.device) != torch.float16
-
-    @property
     def frozen(self) -> bool:
         return self.settings.pretrained and self.settings.learns == "head"
 
@@ -142,11 +130,9 @@ class Trainer:
             STEP_DONE.get()()
             before(step)
 
-        def resume(optimizer: torch.optim.Optimizer, scaler: torch.GradScaler) -> int:
-            return before(checkpoint.resume(optimizer, scaler))
-
-        replay = self.replays and getattr(loss, "func", loss) in (None, patchmix_loss)
-        return train(model, batches, self.recipe, loss, after, resume, replay)
+        return train(
+            model, batches, self.recipe, loss, after, lambda *x: before(checkpoint.resume(*x))
+        )
 
     def path(self, name: str | None) -> Path | None:
         return self.state / f"{name}.pt" if self.state and name else None
