@@ -21,7 +21,7 @@ palm_tree pine_tree willow_tree, bicycle bus motorcycle pickup_truck train, lawn
 streetcar tank tractor"""
 SUPERCLASS = {name: n for n, group in enumerate(SUPERCLASSES.split(",")) for name in group.split()}
 ALL_PAIRS, LOOK_ALIKE_PAIRS = 4950, 200
-RUN = "cpu-cifar100-evolve"
+RUN = "cifar100-evolve"
 
 
 def look_alikes() -> str:

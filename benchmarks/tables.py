@@ -1,4 +1,4 @@
-"""Rewrite the tables and plots of docs/results.md and the README from the records in data/results/.
+"""Rewrite the tables and plots of the docs and the README from the records in data/results/.
 
 python benchmarks/tables.py
 """
@@ -8,30 +8,25 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import class_pairs
+from paper_tables import costs, papers, reasons, verdicts
 from timing import markdown
 
 from augkit._util.keys import digest
 from augkit.course.claims import (
-    by_seed,
-    claims,
     figures,
-    gains,
-    listed,
     op_usage,
     op_usage_chart,
     record,
 )
-from augkit.show.charts import intervals
 from augkit.show.style import Picture
 from augkit.verdicts import format_difference, format_interval
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "docs/results.md", ROOT / "docs/speed.md"]
-DATASETS = {"CIFAR-10": "cifar10", "SVHN": "svhn"}
+PAGES = [ROOT / "README.md"]
+PAGES += [ROOT / "docs" / f"{name}.md" for name in ("results", "search-results", "speed")]
 SEARCHED = {"Signs, 500": "signs", "SVHN, 1,000": "svhn", "CIFAR-10, 4,000": "cifar10"}
 SEARCHED |= {"Flowers, 450": "flowers"}
 SHIFTS = {
@@ -40,41 +35,6 @@ SHIFTS = {
     "rotated": "Rotate",
     "solarized": "Solarize",
 }
-# What is trained, the paper's figure, the model and side that time it, and the images it sees.
-PAPER_SCALE = [
-    ("Reduced CIFAR-10, WRN-28-10", "14.13 % error", "wrn-28-10 32", 200 * 4000),
-    ("CIFAR-10, WRN-40-2", "3.7 % error", "wrn-40-2 32", 200 * 50_000),
-    ("CIFAR-10, WRN-28-10", "2.68 % error; PatchMix +1.91", "wrn-28-10 32", 200 * 50_000),
-    ("CIFAR-100, WRN-28-10", "17.09 % error; PatchMix +5.31", "wrn-28-10 32", 200 * 50_000),
-    ("Full SVHN, WRN-28-10", "1.07 % error", "wrn-28-10 32", 200 * 604_388),
-    ("Tiny ImageNet, WRN-28-10", "PatchMix +3.52", "wrn-28-10 64", 200 * 100_000),
-    ("ImageNet, ResNet-50", "PatchMix +1.16", "resnet50 224", 200 * 1_281_167),
-    ("CIFAR-10, PyramidNet + ShakeDrop †", "1.48 % error", "wrn-28-10 32", 200 * 50_000),
-    ("Full SVHN, Shake-Shake †", "1.02 % error", "wrn-28-10 32", 200 * 604_388),
-    ("ImageNet, the paper's largest model †", "83.54 % top-1", "resnet50 224", 200 * 1_281_167),
-    (
-        "The search: 15,000 children, WRN-40-2",
-        "5,000 GPU hours",
-        "wrn-40-2 32",
-        15_000 * 120 * 4000,
-    ),
-]
-
-
-def verdicts() -> str:
-    rows = [
-        [
-            claim.title,
-            claim.paper,
-            f"**{claim.verdict}**"
-            + (f" ({held.count('reproduced')} of {len(held)} hold)" if held else ""),
-            f"`{claim.command or claim.name}`",
-        ]
-        for claim in claims().values()
-        if claim.paper
-        for held in [[row[-1] for row in claim.evidence().rows]]
-    ]
-    return markdown(["Claim", "The paper", "Here", "Run it"], rows)
 
 
 def search_table(names: dict[str, str], methods: dict[str, str]) -> list[list[str]]:
@@ -115,19 +75,6 @@ def searches() -> str:
     rows.append(["Each race went to", *("; ".join(map(winner, run["races"])) for run in runs)])
     outcomes = ("; ".join(one["outcome"] for one in run["verdicts"]) for run in runs)
     return markdown(["Test accuracy, %", *SEARCHED], [*rows, ["Each verdict", *outcomes]])
-
-
-def rivals() -> str:
-    lines = []
-    for label, data in DATASETS.items():
-        names = {"none": "no policy", "published": "the paper's policy"}
-        names |= {"trivial": "TrivialAugment", "rand": "RandAugment"}
-        names |= {"imagenet": "the ImageNet policy", "cifar10": "the CIFAR-10 policy"}
-        names = {name: text for name, text in names.items() if record(f"cpu-{data}-{name}")}
-        best = max(names, key=lambda name: fmean(by_seed(f"cpu-{data}-{name}")))
-        gain = format_interval(gains(f"cpu-{data}-found", f"cpu-{data}-{best}"), "+")
-        lines.append(f"- {label}: {gain} points against the best recorded rival, {names[best]}.")
-    return "\n".join(lines)
 
 
 def shifts() -> str:
@@ -186,45 +133,15 @@ def course() -> str:
     return markdown(["", "Question", "For each seed", "Outcomes", "On real signs"], rows)
 
 
-def costs() -> str:
-    def cost(device: str, model: str, images: int) -> str:
-        if not (speed := record(f"{device}-throughput").get(model)):
-            return "not measured"
-        hours = images / speed / 3600
-        unit = "years" if hours > 2 * 8766 else "days" if hours > 48 else "hours"
-        amount = hours / {"years": 8766, "days": 24, "hours": 1}[unit]
-        return f"{float(format(amount, '.2g')):g} {unit}"
-
-    rows = [
-        [label, paper, "not run", *(cost(device, *job) for device in ("cpu", "gpu"))]
-        for label, paper, *job in PAPER_SCALE
-    ]
-    return markdown(["Training", "The paper", "Here", "Estimate: 2 CPU cores", "One GPU"], rows)
-
-
 def part(name: str) -> str:
     """What stands between `<!-- name -->` and `<!-- end -->` in a page."""
     kind, _, argument = name.partition(" ")
-    if kind == "claim":
-        claim = claims()[argument]
-        said = f"**{claim.verdict.capitalize()}.** {claim.reason}".strip()
-        evidence = claim.evidence()
-        return f"{markdown(evidence.header, evidence.rows)}\n\n{said}"
     if kind == "models":
         return models(argument)
     if kind == "table":
         return markdown(figures(argument).header, figures(argument).rows)
-    others = (
-        verdicts,
-        headline,
-        searches,
-        rivals,
-        shifts,
-        predicting,
-        course,
-        costs,
-        class_pairs.look_alikes,
-    )
+    others = [headline, searches, shifts, predicting, course, class_pairs.look_alikes]
+    others += [papers, verdicts, reasons, costs]
     return {make.__name__: make for make in others}[kind]()
 
 
@@ -238,12 +155,8 @@ def regenerated(page: Path) -> str:
 
 def plots() -> dict[Path, tuple[Callable[[Any], Picture], Any]]:
     """Each picture, how to draw it, and what from. The file holds a hash of the last."""
-    counts = {
-        f"sub-policies: {label.lower()}": by_seed(x) for label, x in listed()["tables"]["count"][1:]
-    }
     drawn = {
         "op-usage": (op_usage_chart, op_usage()),
-        "sub-policies": (lambda runs: intervals(runs, "test accuracy on SVHN (%)"), counts),
         "class-pairs": (class_pairs.timeline, record(class_pairs.RUN)),
     }
     return {ROOT / "docs/images" / f"{name}.png": how for name, how in drawn.items()}

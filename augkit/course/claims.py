@@ -1,12 +1,15 @@
 """The papers' claims, judged from the recorded runs. `data/results/claims.toml` lists them."""
 
+import base64
 import math
 import tomllib
+import zlib
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
-from statistics import fmean
 from typing import Any
+
+import numpy as np
 
 from augkit._util.files import bundled, read_json
 from augkit._util.tables import Table
@@ -67,16 +70,18 @@ def gains(ours: str, theirs: str) -> list[float]:
     return [a - b for a, b in zip(by_seed(ours), by_seed(theirs), strict=False)]
 
 
-def lead(ours: str, theirs: str) -> dict[str, Any]:
-    """A record keeps no single answers, so the error over images is that of two separate samples.
+def by_image(cell: str) -> np.ndarray:
+    """For each test image, the share of the seeds that got it right."""
+    name, _, figure = cell.partition(":")
+    packed = base64.b64decode(record(name)["hits"][figure or "test_accuracy"])
+    return np.frombuffer(zlib.decompress(packed), np.uint8) / len(by_seed(cell))
 
-    That is more than the true one, since two models mostly miss the same images.
-    """
+
+def lead(ours: str, theirs: str) -> dict[str, Any]:
     if ours.endswith("ops"):  # a share of a policy, which no image enters
         return difference(gains(ours, theirs))
-    images = record(ours.partition(":")[0])["images"]["test"]
-    spread = sum(p * (1 - p) for p in (fmean(by_seed(ours)), fmean(by_seed(theirs))))
-    return difference(gains(ours, theirs), math.sqrt(spread / images), images)
+    gain = by_image(ours) - by_image(theirs)
+    return difference(gains(ours, theirs), gain.std(ddof=1) / math.sqrt(len(gain)), len(gain))
 
 
 def cell_text(cell: str) -> str:
@@ -96,43 +101,39 @@ class Claim:
     title: str
     paper: str  # what the paper reports; empty for an experiment of our own
     table: str
-    beats: list[list[str]]  # a label, the cell that should be higher, and the other cell
-    margin: float = 0.0
+    beats: list[list]  # a label, the cell that should be higher, the other, and maybe by how much
     reason: str = ""  # the likeliest one, where it did not reproduce
-    command: str = ""  # for a claim that has no records to run again
-
-    def interval(self, ours: str, theirs: str) -> tuple[float, float]:
-        """Of the gain beyond what is claimed, by the rule that verdicts use."""
-        low, high = lead(ours, theirs)["interval"] or (-math.inf, math.inf)
-        return low - self.margin, high - self.margin
 
     def intervals(self) -> list[tuple[float, float]]:
-        return [self.interval(*cells) for _, *cells in self.beats]
+        """Of each gain beyond what is claimed, by the rule that verdicts use."""
+        found = []
+        for _, ours, theirs, *margin in self.beats:
+            measured = gains(ours, theirs) and lead(ours, theirs)["interval"]
+            low, high = measured or (-math.inf, math.inf)
+            found.append((low - sum(margin), high - sum(margin)))
+        return found
 
     @property
     def verdict(self) -> str:
-        run = all(gains(*cells) for _, *cells in self.beats)
+        run = all(gains(*beat[1:3]) for beat in self.beats)
         return verdict_of(self.intervals()) if run else "not run"
 
     def evidence(self) -> Table:
         rows = [
-            [label, format_difference(lead(*cells)), verdict_of([self.interval(*cells)])]
-            for label, *cells in self.beats
-            if gains(*cells)
+            [beat[0], format_difference(lead(*beat[1:3])), verdict_of([interval])]
+            for beat, interval in zip(self.beats, self.intervals(), strict=True)
+            if gains(*beat[1:3])
         ]
         return Table(["Should be above zero", "Points", "Verdict"], rows)
 
     def chart(self) -> Picture:
-        run = {label: found for label, *cells in self.beats if (found := gains(*cells))}
+        run = {beat[0]: found for beat in self.beats if (found := gains(*beat[1:3]))}
         fig = intervals(run, "gain (points)" if run else "not run")
         fig.axes[0].axvline(0, color="black", lw=1)
         return fig
 
     def records(self) -> list[str]:
-        """The names of the recorded runs in its table."""
-        cells = [cell for _, *row in listed()["tables"][self.table][1:] for cell in row]
-        names = dict.fromkeys(cell.partition(":")[0] for cell in cells if cell)
-        return [one for name in names for one in repeats(name)]
+        return list(dict.fromkeys(x.partition(":")[0] for beat in self.beats for x in beat[1:3]))
 
 
 def claims() -> dict[str, Claim]:
@@ -143,7 +144,7 @@ def op_usage() -> dict[str, dict[str, float]]:
     """The percentage of steps that each op takes, in the published and the found policies."""
     usage = {}
     for data, title in [("cifar10", "CIFAR-10"), ("svhn", "SVHN")]:
-        for name, origin in [(data, "published"), (f"cpu-{data}-search", "found")]:
+        for name, origin in [(data, "published"), (f"{data}-search", "found")]:
             shares = op_shares(Policy.join(policies(name)))
             ops = [*HOUSE_NUMBER_OPS, *sorted(shares.keys() - set(HOUSE_NUMBER_OPS))]
             usage[f"{title}, {origin}"] = {op: round(100 * shares[op], 2) for op in ops}
