@@ -5,7 +5,7 @@ from typing import Any
 # The nets that train with Muon, and their epochs.
 FAST = {"auto": 40, "fast-small": 40, "fast": 40, "fast-large": 90}
 FEWEST_FAST_STEPS = 800  # a small dataset needs more epochs than that to be fitted
-MIXING_TIMES = 4  # mixed images take longer to fit, and mixing pays only once they are
+MIXING_TIMES = 4  # mixed images take longer to fit, so on a short schedule they do harm
 
 PRESETS: dict[str, dict[str, Any]] = {
     "smoke": {
