@@ -2,7 +2,7 @@
 
     python benchmarks/papers.py [CLAIM, GROUP or ROW ...]
 
-It reads datasets/, as benchmarks/reduce.py fills it, and the recorded searches.
+It reads datasets/, as benchmarks/fetch.py fills it, and the recorded searches.
 """
 
 import base64
@@ -56,9 +56,8 @@ def add(
     name: str, policy: str = "none", mix: str = "none", seeds: int = 3, tuned: str = "", **more: Any
 ) -> None:
     data, settings = GROUPS[group := name.partition("-")[0]]
-    one = Training(
-        data, policy, mix, settings | more, 0, ("test", "model")[: 1 + (name in STUDIED)]
-    )
+    measures = ("test", "model") if name in STUDIED else ("test",)
+    one = Training(data, policy, mix, settings | more, measures=measures)
     ROWS[name] = Row(one, seeds, tuned and f"{group}-{tuned}")
 
 

@@ -15,7 +15,6 @@ from augkit import Guide, Method, Policy, load_dataset
 from augkit._data import Dataset
 from augkit._run.checkpoints import remembered
 from augkit._run.devices import hardware
-from augkit._run.evolution import unsearched_guide
 from augkit._run.lanes import side_by_side
 from augkit._run.policy_search import space_of
 from augkit._run.results import versions
@@ -73,9 +72,7 @@ def policy_of(name: str, trainer: Trainer, seed: int) -> str | Policy:
     return policy
 
 
-def mix_of(name: str, trainer: Trainer, seed: int) -> str | Guide:
-    if name == "unsearched":
-        return unsearched_guide(trainer.data.class_names, trainer.settings.replace(seed=seed))
+def mix_of(name: str, seed: int) -> str | Guide:
     if searches := repeats(name):
         return Guide.from_dict(record(searches[seed % len(searches)])["guide"])
     return name
@@ -83,7 +80,7 @@ def mix_of(name: str, trainer: Trainer, seed: int) -> str | Guide:
 
 def outcome(one: Training) -> dict:
     trainer = trainer_of(one.data, **one.settings)
-    method = Method(policy_of(one.policy, trainer, one.seed), mix_of(one.mix, trainer, one.seed))
+    method = Method(policy_of(one.policy, trainer, one.seed), mix_of(one.mix, one.seed))
     model, data = method.trained(trainer, one.seed), trainer.data
     hits = {"val_accuracy": measures.hits(model, data.val)} if "reduced" in one.data else {}
     if "test" in one.measures:
@@ -93,7 +90,7 @@ def outcome(one: Training) -> dict:
         hits |= measures.features(
             model, trainer_of("reduced-cifar100", epochs=8, lr=0.05), one.seed
         )
-        hits |= measures.mask_leak(model, data.val, mix_of("cifar10-evolve", trainer, one.seed))
+        hits |= measures.mask_leak(model, data.val, mix_of("cifar10-evolve", one.seed))
     about = {"commit": commit(), "hardware": hardware(trainer.device), "versions": versions()}
     about |= {"data": data.name, "fingerprint": data.fingerprint, "steps": trainer.steps}
     about["images"] = {name: len(split) for name, split in data.splits.items()}
