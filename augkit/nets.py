@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from augkit._kernels.winograd import Conv3x3
+
 
 def conv(inputs: int, outputs: int, stride: int = 1, kernel: int = 3) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
@@ -58,7 +60,7 @@ def fast_net(
     channels = whitening.out_channels
     for widths in blocks:
         for width, pooling in zip(widths, ([nn.MaxPool2d(2, ceil_mode=True)], []), strict=True):
-            layer, norm = conv(channels, width), nn.BatchNorm2d(width, momentum=0.4)
+            layer, norm = Conv3x3(channels, width), nn.BatchNorm2d(width, momentum=0.4)
             nn.init.dirac_(layer.weight.data[:channels])  # it starts by passing its input on
             norm.weight.requires_grad_(False)
             layers += [layer, *pooling, norm, nn.ReLU(inplace=True)]

@@ -18,6 +18,6 @@ def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
         return numba.njit(function, **options)
 
 
-def jit_borrowing(function: Callable[..., Any]) -> Callable[..., Any]:
+def jit_borrowing(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """`jit` for a loop that allocates nothing. Its slices are free: they count no references."""
-    return jit(function, _nrt=False)
+    return jit(function, _nrt=False, **options)
