@@ -13,7 +13,7 @@ import augkit
 from augkit._util.tables import Table
 from augkit.controller import Controller, Space
 from augkit.ops import PAPER_OPS, apply_op
-from augkit.show import charts, views, widgets
+from augkit.show import charts, report, views, widgets
 from augkit.show.images import image_rows, one_of_each, photos, pictures, tiles_html
 
 AWKWARD = ["<script>alert(1)</script>", r"$\oops{$ 5", 'a "b" & c']
@@ -121,6 +121,18 @@ def test_a_runs_report_is_whole_and_keeps_names_as_text(command, arrays, tmp_pat
     recalls = verdict["methods"][verdict["found"]]["recall"]
     for name, count, recall in zip(AWKWARD, verdict["counts"], recalls, strict=True):
         assert f"<td>{name}</td><td>{count}</td>\n<td>{100 * recall:.1f}<" in html.unescape(page)
+
+
+@pytest.mark.parametrize(
+    ("use", "expected"),
+    [("Random PatchMix", (False, 2, 0.5)), ("found guide", (True, 2, 0.25))],
+)
+def test_a_reports_mix_is_the_one_that_was_judged(use, expected, arrays, tmp_path):
+    result = augkit.evolve(arrays, tmp_path, preset="smoke", grid=2, clean_share=0.25)
+    result.summary["verdict"] = {"use": use}
+    exec(report.code(result, {})[-1][1], pasted := {})
+    mix = pasted["mix"]
+    assert (bool(mix.guide), mix.grid, mix.clean_share) == expected
 
 
 def test_a_report_leaves_pyplot_and_the_random_state_alone(npz, tmp_path):

@@ -17,19 +17,19 @@ from augkit.patch_head import WithPatchHead, patchmix_loss
 from augkit.patchmix import PatchMix, check_grid
 
 
+def mix_keywords(settings: dict[str, Any], guide: Guide | None) -> dict[str, Any]:
+    """What makes a `PatchMix` mix as a run with these settings does."""
+    names = ("clean_share", "guided_share") if guide else ("grid",)
+    shares = {} if guide else {"clean_share": 1 - settings["mixed_share"]}
+    return shares | {name: settings[name] for name in (*names, "cell_probability")}
+
+
 def patchmix_training(
     trainer: Trainer, model: nn.Module, seed: int, guide: Guide | None = None
 ) -> tuple[nn.Module, dict[str, Any]]:
     """Step 1, or with a guide step 5: the network to train, and the `mix` and `loss` for it."""
     s, data = trainer.settings, trainer.data
-    mix = PatchMix(
-        data.num_classes,
-        guide.grid if guide else s.grid,
-        guide,
-        clean_share=s.clean_share if guide else 1 - s.mixed_share,
-        guided_share=s.guided_share,
-        cell_probability=s.cell_probability,
-    )
+    mix = PatchMix(data.num_classes, guide=guide, **mix_keywords(dict(s), guide))
     how: dict[str, Any] = {"mix": partial(mix.from_training_set, data.train.labels)}
     patch_weight = s.guided_patch_weight if guide else s.patch_weight
     if not patch_weight or trainer.frozen:

@@ -9,8 +9,10 @@ import torch
 
 from augkit._data import Dataset
 from augkit._run import wording
+from augkit._run.evolution import mix_keywords
 from augkit._run.results import Result
 from augkit._util.files import write_text
+from augkit.guide import Guide
 from augkit.patchmix import PatchMix
 from augkit.policy import AutoAugment
 from augkit.show.charts import bars, generation_curves, search_curves
@@ -95,10 +97,18 @@ def code(result: Result, files: dict[str, str]) -> list[tuple[str, str]]:
         lines = f"import augkit\naugment = augkit.AutoAugment(augkit.Policy.load({path!r}))"
         blocks.append(("Augment batches in your own loop", lines))
     if run["command"] == "evolve" and use != "no mixing":
-        guide = f", guide=augkit.Guide.load({f'{folder}/guide.json'!r})" * use.startswith("found")
-        lines = f"import augkit\nmix = augkit.PatchMix({len(run['class_names'])}{guide})"
+        lines = mix_code(result, result.guide if use.startswith("found") else None)
         blocks.append(("Mix batches in your own loop", lines))
     return blocks
+
+
+def mix_code(result: Result, guide: Guide | None) -> str:
+    """The mix that the verdict judged, with only the keywords that it needs."""
+    classes, path = len(result["class_names"]), (result.out / "guide.json").as_posix()
+    usual, keywords = PatchMix(classes, guide=guide), mix_keywords(result["settings"], guide)
+    words = [str(classes), *[f"guide=augkit.Guide.load({path!r})"] * bool(guide)]
+    words += [f"{name}={x!r}" for name, x in keywords.items() if x != getattr(usual, name)]
+    return f"import augkit\nmix = augkit.PatchMix({', '.join(words)})"
 
 
 def searched(result: Result, data: Dataset) -> dict[str, Any]:
