@@ -34,6 +34,7 @@ WRN = {"preset": "paper", "model": "wrn-28-10", "epochs": 200, "lr": 0.05, "weig
 GROUPS = {
     "svhn": ("reduced-svhn", {"model": "fast"}),
     "cifar10": ("reduced-cifar10", {"model": "fast", "epochs": 160}),
+    "hundred": ("reduced-cifar100", {"model": "fast", "epochs": 80}),
     "large": ("reduced-cifar10", {"model": "fast-large"}),
     "cifar100": ("reduced-cifar100", {"model": "fast-large"}),
     "full": ("cifar10", {"model": "fast-large", "epochs": 60}),
@@ -62,16 +63,16 @@ def add(
 
 
 FOUND, GUIDE = "cifar10-search", "cifar10-evolve"
-add("svhn-none")
+add("svhn-none", seeds=10)
 add("svhn-cutout", cutout=0.5)
-add("svhn-found", "svhn-search")
+add("svhn-found", "svhn-search", seeds=10)
 add("svhn-published", "svhn")
 add("svhn-imagenet", "imagenet")
-add("svhn-other", FOUND)
-add("svhn-random-values", "svhn-search, random values")
-add("svhn-random-policy", "random")
-for count in (1, 20, 125):
-    add(f"svhn-subset{count}", f"svhn-search, {count}", seeds=5)
+add("svhn-other", FOUND, seeds=10)
+add("svhn-random-values", "svhn-search, random values", seeds=10)
+add("svhn-random-policy", "random", seeds=10)
+for count, seeds in [(1, 5), (20, 10), (125, 10)]:
+    add(f"svhn-subset{count}", f"svhn-search, {count}", seeds=seeds)
 add("cifar10-none", epochs=40)
 add("cifar10-none-160", seeds=1)
 add("cifar10-cutout-40", epochs=40, cutout=0.5)
@@ -81,6 +82,11 @@ add("cifar10-other-40", "svhn-search", epochs=40)
 add("cifar10-patchmix", mix="patchmix")
 add("cifar10-patchmix-40", mix="patchmix", seeds=1, epochs=40)
 add("cifar10-guided", mix=GUIDE)
+add("hundred-none", epochs=40)
+add("hundred-patchmix", mix="patchmix")
+add("hundred-guided", mix="cifar100-evolve")
+add("large-none-90", seeds=1, epochs=90)
+add("large-cutout-90", seeds=1, epochs=90, cutout=0.5)
 add("large-found-90", FOUND, seeds=1, epochs=90)
 # The rest take days on two cores.
 add("large-none", seeds=5, tuned="none")
@@ -141,7 +147,8 @@ def record_row(name: str) -> None:
 
 def rows_of(word: str) -> list[str]:
     if word in claims():
-        return [name for name in claims()[word].records() if name in ROWS]
+        named = {cell.partition(":")[0] for cell in claims()[word].cells()}
+        return [name for name in ROWS if name in named]
     if found := [name for name in ROWS if word in (name, name.partition("-")[0])]:
         return found
     sys.exit(f"{__doc__}\nThe claims are {', '.join(claims())}.\nThe rows: {', '.join(ROWS)}.")

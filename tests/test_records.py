@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from augkit._util.keys import digest
-from augkit.course.claims import RECORDS, Claim, by_image, by_seed, claims, listed, record
+from augkit.course.claims import RECORDS, Beat, Claim, by_image, by_seed, claims, listed, record
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 
@@ -39,7 +39,7 @@ def test_the_tables_and_plots_agree_with_the_recorded_runs(script):
 def test_each_claim_shows_what_it_compares(claim):
     assert claim.reason or claim.verdict in ("reproduced", "not run")
     cells = {cell for row in listed()["tables"][claim.table] for cell in row}
-    assert {cell for beat in claim.beats for cell in beat[1:3] if "ops" not in cell} <= cells
+    assert {cell for cell in claim.cells() if "ops" not in cell} <= cells
 
 
 def test_each_row_is_recorded_as_the_script_would_train_it(script):
@@ -63,7 +63,7 @@ def test_a_claim_needs_its_whole_interval_above_zero(monkeypatch):
         return {"test_accuracy": seeds, "hits": {"test_accuracy": packed}}
 
     def verdict(ours, *margin):
-        return Claim("", "", "", "", [["", ours, "base", *margin]]).verdict
+        return Claim("", "", "", "", [Beat("", ours, "base", *margin)]).verdict
 
     rank = np.arange(2000)
     runs = {"base": recorded(rank < 1000), "steady": recorded(rank < 1030)}

@@ -7,7 +7,7 @@ import zlib
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -95,49 +95,65 @@ def figures(name: str) -> Table:
     return Table(header, [[label, *map(cell_text, cells)] for label, *cells in rows])
 
 
+class Beat(NamedTuple):
+    """The cell `ours` should be higher than the cell `theirs`, by more than `margin`."""
+
+    label: str
+    ours: str
+    theirs: str
+    margin: float = 0.0
+
+    @property
+    def gains(self) -> list[float]:
+        return gains(self.ours, self.theirs)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Of the gain beyond the margin, by the rule that verdicts use."""
+        measured = self.gains and lead(self.ours, self.theirs)["interval"]
+        low, high = measured or (-math.inf, math.inf)
+        return low - self.margin, high - self.margin
+
+
 @dataclass(frozen=True)
 class Claim:
     name: str
     title: str
     paper: str  # what the paper reports; empty for an experiment of our own
     table: str
-    beats: list[list]  # a label, the cell that should be higher, the other, and maybe by how much
+    beats: list[Beat]
     reason: str = ""  # the likeliest one, where it did not reproduce
 
     def intervals(self) -> list[tuple[float, float]]:
-        """Of each gain beyond what is claimed, by the rule that verdicts use."""
-        found = []
-        for _, ours, theirs, *margin in self.beats:
-            measured = gains(ours, theirs) and lead(ours, theirs)["interval"]
-            low, high = measured or (-math.inf, math.inf)
-            found.append((low - sum(margin), high - sum(margin)))
-        return found
+        return [beat.interval for beat in self.beats]
 
     @property
     def verdict(self) -> str:
-        run = all(gains(*beat[1:3]) for beat in self.beats)
-        return verdict_of(self.intervals()) if run else "not run"
+        return verdict_of(self.intervals()) if all(x.gains for x in self.beats) else "not run"
 
     def evidence(self) -> Table:
         rows = [
-            [beat[0], format_difference(lead(*beat[1:3])), verdict_of([interval])]
-            for beat, interval in zip(self.beats, self.intervals(), strict=True)
-            if gains(*beat[1:3])
+            [x.label, format_difference(lead(x.ours, x.theirs)), verdict_of([x.interval])]
+            for x in self.beats
+            if x.gains
         ]
         return Table(["Should be above zero", "Points", "Verdict"], rows)
 
     def chart(self) -> Picture:
-        run = {beat[0]: found for beat in self.beats if (found := gains(*beat[1:3]))}
+        run = {beat.label: beat.gains for beat in self.beats if beat.gains}
         fig = intervals(run, "gain (points)" if run else "not run")
         fig.axes[0].axvline(0, color="black", lw=1)
         return fig
 
-    def records(self) -> list[str]:
-        return list(dict.fromkeys(x.partition(":")[0] for beat in self.beats for x in beat[1:3]))
+    def cells(self) -> list[str]:
+        return [cell for beat in self.beats for cell in (beat.ours, beat.theirs)]
 
 
 def claims() -> dict[str, Claim]:
-    return {name: Claim(name, **fields) for name, fields in listed()["claims"].items()}
+    return {
+        name: Claim(name, **fields | {"beats": [Beat(*beat) for beat in fields["beats"]]})
+        for name, fields in listed()["claims"].items()
+    }
 
 
 def op_usage() -> dict[str, dict[str, float]]:
