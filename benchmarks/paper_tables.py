@@ -7,13 +7,14 @@ from augkit.verdicts import format_difference, format_interval
 
 # A case, the paper's test error with WRN-28-10, and our records of that case.
 ERRORS = [
-    ("Reduced CIFAR-10, no policy", "18.84", "wrn-none large-none cifar10-none"),
-    ("Reduced CIFAR-10, Cutout", "16.50", "wrn-cutout large-cutout cifar10-cutout-40"),
+    ("Reduced CIFAR-10, no policy", "18.84", "wrn-none large-none large-none-90 cifar10-none"),
     (
-        "Reduced CIFAR-10, found policy",
-        "14.13",
-        "wrn-found large-found large-found-90 cifar10-found",
+        "Reduced CIFAR-10, Cutout",
+        "16.50",
+        "wrn-cutout large-cutout large-cutout-90 cifar10-cutout-40",
     ),
+    ("Reduced CIFAR-10, found policy alone", "", "large-found-90 cifar10-found"),
+    ("Reduced CIFAR-10, found policy and Cutout", "14.13", "wrn-found large-found large-found-360"),
     ("Full CIFAR-10, no policy", "3.87", "full-none"),
     ("Full CIFAR-10, found policy", "2.68", "full-found"),
     ("Reduced SVHN, no policy", "13.21", "svhn-none"),
@@ -21,7 +22,7 @@ ERRORS = [
     ("Reduced SVHN, found policy", "8.15", "svhn-found"),
 ]
 # The same for Guided PatchMix's gain. Each name stands for NAME-guided and NAME-none.
-GAINS = [("CIFAR-10", "1.91", "full large cifar10"), ("CIFAR-100", "5.31", "cifar100")]
+GAINS = [("CIFAR-10", "1.91", "full large cifar10"), ("CIFAR-100", "5.31", "cifar100 hundred")]
 # What is trained, the paper's figure, the model and side that time it, and the images it sees.
 PAPER_SCALE = [
     ("Reduced CIFAR-10, WRN-28-10", "14.13 % error", "wrn-28-10 32", 200 * 4000),
