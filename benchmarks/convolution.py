@@ -33,7 +33,7 @@ def row(model: str, side: int, batch_size: int) -> list[str]:
     trainer, turns = prepare((images, np.arange(2000) % 10), **how), []
     with patch.object(Trainer, "batch_size", batch_size):
         for _ in range(5):
-            with patch.object(winograd, "gains", lambda x: False):
+            with patch.object(winograd, "gains", lambda *_: False):
                 plain = step_time(trainer)
             turns.append((step_time(trainer), plain))
     ours, plain = np.median(turns, 0)

@@ -64,7 +64,7 @@ def add(
 
 FOUND, GUIDE = "cifar10-search", "cifar10-evolve"
 add("svhn-none", seeds=10)
-add("svhn-cutout", cutout=0.5)
+add("svhn-cutout", seeds=10, cutout=0.5)
 add("svhn-found", "svhn-search")
 add("svhn-published", "svhn")
 add("svhn-imagenet", "imagenet")

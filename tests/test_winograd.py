@@ -31,14 +31,15 @@ def test_outputs_and_gradients_are_those_of_conv2d(shape, layout):
         assert (a - b).norm() < 2e-5 * b.norm()
 
 
-def test_only_float32_training_on_whole_tiles_takes_it():
-    def taken(layer, side=8):
-        return "Winograd" in layer(torch.randn(2, 3, side, side)).grad_fn.name()
+def test_only_float32_training_on_many_whole_tiles_takes_it():
+    def taken(layer, side=16):
+        return "Winograd" in layer(torch.randn(32, 32, side, side)).grad_fn.name()
 
-    assert taken(Conv3x3(3, 4))
-    assert not taken(Conv3x3(3, 4), side=7) and not taken(Conv3x3(3, 4).eval())
+    assert taken(Conv3x3(32, 48))
+    assert not taken(Conv3x3(32, 48), side=15) and not taken(Conv3x3(32, 48).eval())
+    assert not taken(Conv3x3(32, 48), side=8) and not taken(Conv3x3(32, 24))
     with torch.autocast("cpu", torch.bfloat16):
-        assert not taken(Conv3x3(3, 4))
+        assert not taken(Conv3x3(32, 48))
 
 
 def test_a_net_that_has_it_can_be_exported():

@@ -122,11 +122,14 @@ class Conv3x3(nn.Conv2d):
         super().__init__(inputs, outputs, 3, padding=1, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        return Winograd.apply(x, self.weight) if self.training and gains(x) else super().forward(x)
+        if self.training and gains(x, self.out_channels):
+            return Winograd.apply(x, self.weight)
+        return super().forward(x)
 
 
-def gains(x: Tensor) -> bool:
+def gains(x: Tensor, outputs: int) -> bool:
     """Our loops are serial, and bfloat16 is too coarse for the transforms."""
     plain = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     one_core = torch.get_num_threads() == 1 and get_cpu_capability() == "AVX2"
-    return plain and one_core and x.shape[2] % 4 == x.shape[3] % 4 == 0
+    large = outputs >= 48 and x.numel() > 100_000  # else the transforms cost more than they save
+    return plain and one_core and large and x.shape[2] % 4 == x.shape[3] % 4 == 0
