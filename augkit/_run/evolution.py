@@ -19,9 +19,11 @@ from augkit.patchmix import PatchMix, check_grid
 
 def mix_keywords(settings: dict[str, Any], guide: Guide | None) -> dict[str, Any]:
     """What makes a `PatchMix` mix as a run with these settings does."""
-    names = ("clean_share", "guided_share") if guide else ("grid",)
-    shares = {} if guide else {"clean_share": 1 - settings["mixed_share"]}
-    return shares | {name: settings[name] for name in (*names, "cell_probability")}
+    if guide:
+        own = {"clean_share": settings["clean_share"], "guided_share": settings["guided_share"]}
+    else:
+        own = {"clean_share": 1 - settings["mixed_share"], "grid": settings["grid"]}
+    return own | {"cell_probability": settings["cell_probability"]}
 
 
 def patchmix_training(
