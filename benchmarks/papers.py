@@ -87,6 +87,7 @@ add("hundred-guided", mix="cifar100-evolve", seeds=2)
 add("large-none-90", seeds=1, epochs=90)
 add("large-cutout-90", seeds=1, epochs=90, cutout=0.5)
 add("large-found-90", FOUND, seeds=1, epochs=90)
+add("large-guided-180", mix=GUIDE, seeds=1, epochs=180)
 add("large-found-360", FOUND, seeds=1, epochs=360, cutout=0.5)
 # The rest take days on two cores. Tuning chooses their schedules.
 add("large-none", seeds=5, tuned="none")
