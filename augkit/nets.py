@@ -47,8 +47,20 @@ class Whitening(nn.Conv2d):
 
 
 class GlobalMax(nn.Module):
+    """Each channel's maximum, scaled down: small logits keep a high rate stable."""
+
+    scale: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("scale", torch.tensor(1 / 8))
+
+    def fit(self, images: int, classes: int) -> None:
+        """A small scale also holds the head back. That helps on little data, and hurts on much."""
+        self.scale.fill_(min(max(images * classes / 80_000, 1), 10) ** 0.5 / 8)
+
     def forward(self, x: Tensor) -> Tensor:
-        return F.max_pool2d(x, x.shape[2:]).flatten(1) / 8  # small logits keep a high rate stable
+        return F.max_pool2d(x, x.shape[2:]).flatten(1) * self.scale
 
 
 def fast_net(

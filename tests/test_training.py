@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -69,6 +70,15 @@ def test_whitening_makes_its_patterns_equally_loud_and_never_learns(data):
         .flatten(0, 2)
     )
     assert torch.allclose(answers.T @ answers / len(answers), torch.eye(16), atol=0.05)
+
+
+def test_more_images_and_classes_get_larger_logits_which_the_stored_model_keeps(data, tmp_path):
+    assert prepare(data).model().net[-2].scale == 1 / 8
+    images = np.random.default_rng(0).integers(0, 256, (4000, 4, 4, 3), dtype=np.uint8)
+    how = {"model": "fast", "flip": False, "epochs": 1, "seeds": 1, "deliver": "train"}
+    run = augkit.train((images, np.arange(4000) % 100), tmp_path, **how)
+    scale = math.sqrt(run["images"]["train"] * 100 / 80_000) / 8
+    assert run.model().net[-2].scale.item() == pytest.approx(scale) and scale > 1.5 / 8
 
 
 def test_muon_evens_out_singular_values():

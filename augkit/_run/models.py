@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from augkit._data import Dataset
-from augkit.nets import NETS, Whitening
+from augkit.nets import NETS, GlobalMax, Whitening
 from augkit.seeding import seeded
 
 Factory = Callable[[int], nn.Module]  # the number of classes -> a new network
@@ -108,6 +108,9 @@ def build_model(
         if not isinstance(model, str):
             return Classifier(model(data.num_classes), mean, std)
         net = NETS[model](len(mean), data.num_classes)
-    if isinstance(first := next(net.children()), Whitening):
-        first.fit((images - mean.view(-1, 1, 1)) / std.view(-1, 1, 1))
+    for layer in net.children():
+        if isinstance(layer, Whitening):
+            layer.fit((images - mean.view(-1, 1, 1)) / std.view(-1, 1, 1))
+        elif isinstance(layer, GlobalMax):
+            layer.fit(len(data.train), data.num_classes)
     return Classifier(net, mean, std, torch.channels_last)
