@@ -53,7 +53,7 @@ class PatchFitness:
 
     def worth(self, gene: Gene) -> float:
         """Some classes are hard with any partner, so by default only the extra error counts."""
-        if self.fitter != "together":
+        if self.fitter != "together":  # "easier" and "confused" both count matches
             return 1 - self.accuracy[gene] if self.fitter == "harder" else self.accuracy[gene]
         (a, b), share = gene[0], fmean(cell for row in gene[1] for cell in row)
         return share * self.alone[a] + (1 - share) * self.alone[b] - self.accuracy[gene]
@@ -66,7 +66,10 @@ class PatchFitness:
 
     @torch.no_grad()
     def patch_accuracy(self, genes: list[Gene]) -> list[float]:
-        """For each gene, the share of patches that f_T gets right in mixes of held-out images."""
+        """For each gene, the share of patches that f_T gets right in mixes of held-out images.
+
+        For "confused" the two labels trade places, so it counts patches taken for the partner.
+        """
         device, count = self.images.device, self.examples.shape[-1]
         size = max(1, evaluation_batch(self.f_t, self.images) // count)
         accuracy = torch.empty(len(genes), device=device)
@@ -80,6 +83,8 @@ class PatchFitness:
             plan = MixPlan(first, second, masks.astype(bool).repeat(count, 0))
             _, patch_logits = self.f_t.both(mix_cells(self.images, *plan))
             broken |= patch_logits.isnan().any()
+            if self.fitter == "confused":
+                plan = plan._replace(masks=~plan.masks)
             right = patch_logits.argmax(1) == patch_labels(plan, self.labels).to(device)
             accuracy[start : start + n] = right.reshape(len(batch), -1)[:n].float().mean(1)
         if broken:  # its answers would still have an argmax, and so a fitness

@@ -126,6 +126,9 @@ def test_a_class_that_is_hard_with_any_partner_earns_no_fitness(data):
         x: PatchFitness(Reader(), flat, list("abc"), 2, x)(genes) for x in ("harder", "together")
     }
     assert scores == {"harder": [0.5, 0.5], "together": [0, 0.5]}
+    lopsided = {(1, 2): ((1, 0, 0, 0),) * 4}
+    confused = PatchFitness(Reader(), flat, list("abc"), 2, "confused")
+    assert confused([*genes, lopsided]) == [0, 0.5, 0.25]  # 0 is taken for 1, not for its partner
 
 
 def test_a_plain_function_is_a_fitness(data, tmp_path):

@@ -143,8 +143,8 @@ class Settings(BaseModel):
     mutation: Share = setting(0.3, "the chance that an offspring mutates")
     mutations: Mutations = setting(("transpose", "invert", "redraw", "swap"), "how it may mutate")
     elite: int = setting(1, "the best that are kept unchanged", ge=0)
-    fitter: Literal["together", "harder", "easier"] = setting(
-        "together", "which mixes are fitter; together means harder than their two classes alone"
+    fitter: Literal["together", "confused", "harder", "easier"] = setting(
+        "together", "together: mixes harder than their two classes alone; confused: look-alikes"
     )
     fitness_images: Count = setting(16, "held-out mixes that score each pair and mask")
 
