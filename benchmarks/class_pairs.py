@@ -3,7 +3,10 @@
 Two classes of CIFAR-100 count as look-alikes if they share one of its own 20 superclasses.
 """
 
+from collections import Counter
+
 from scipy.stats import hypergeom
+from timing import markdown
 
 from augkit import Guide
 from augkit.course.claims import record
@@ -21,19 +24,22 @@ palm_tree pine_tree willow_tree, bicycle bus motorcycle pickup_truck train, lawn
 streetcar tank tractor"""
 SUPERCLASS = {name: n for n, group in enumerate(SUPERCLASSES.split(",")) for name in group.split()}
 ALL_PAIRS, LOOK_ALIKE_PAIRS = 4950, 200
-RUN = "cifar100-evolve"
+RUN = "cifar100-confused"  # the one that is drawn
 
 
 def look_alikes() -> str:
-    guide = Guide.from_dict(record(RUN)["guide"])
-    kinds = [SUPERCLASS[name.replace(" ", "_")] for name in guide.class_names]
-    found = sum(kinds[a] == kinds[b] for a, b in guide.pairs)
-    by_chance = hypergeom(ALL_PAIRS, LOOK_ALIKE_PAIRS, len(guide.pairs))
-    return (
-        f"Of the final guide's {len(guide.pairs)} pairs, {found} join two classes of one "
-        f"superclass. Chance gives {by_chance.mean():.1f}, and as many or more with "
-        f"p = {by_chance.sf(found - 1):.2g} (one search)."
-    )
+    rows = []
+    for run in map(record, ("cifar100-evolve", RUN)):
+        guide = Guide.from_dict(run["guide"])
+        kinds = [SUPERCLASS[name.replace(" ", "_")] for name in guide.class_names]
+        found = sum(kinds[a] == kinds[b] for a, b in guide.pairs)
+        chance = hypergeom(ALL_PAIRS, LOOK_ALIKE_PAIRS, len(guide.pairs))
+        uses = Counter(guide.class_names[label] for pair in guide.pairs for label in pair)
+        row = [f"`{run['settings']['fitter']}`", f"{found} of {len(guide.pairs)}"]
+        row += [f"{chance.mean():.1f}; p = {chance.sf(found - 1):.2g}", str(len(uses))]
+        rows.append([*row, "{}, in {}".format(*uses.most_common(1)[0])])
+    header = ["`--fitter` (one search each)", "Pairs within one superclass", "By chance"]
+    return markdown([*header, "Classes in a pair", "The commonest"], rows)
 
 
 def timeline(run: dict) -> Picture:
