@@ -44,6 +44,7 @@ def test_each_claim_shows_what_it_compares(claim):
 
 def test_each_row_is_recorded_as_the_script_would_train_it(script):
     rows = script("papers").ROWS
+    assert not rows.keys() & claims().keys(), "the script could not tell the row from the claim"
     recorded = list(filter(record, rows))
     assert {path.stem for path in RECORDS.glob("*.json") if "hits" in record(path.stem)} == {
         *recorded
