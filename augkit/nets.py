@@ -57,7 +57,8 @@ class GlobalMax(nn.Module):
 
     def fit(self, images: int, classes: int) -> None:
         """A small scale also holds the head back. That helps on little data, and hurts on much."""
-        self.scale.fill_(min(max(images * classes / 80_000, 1), 10) ** 0.5 / 8)
+        gain = min(images * classes / 80_000, classes, 10)  # a head of few classes needs little
+        self.scale.fill_(max(gain, 1) ** 0.5 / 8)
 
     def forward(self, x: Tensor) -> Tensor:
         return F.max_pool2d(x, x.shape[2:]).flatten(1) * self.scale

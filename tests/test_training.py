@@ -17,7 +17,7 @@ from augkit._run.preparing import prepare
 from augkit.batches import Batches
 from augkit.evaluation import accuracy
 from augkit.muon import orthogonalised
-from augkit.nets import NETS
+from augkit.nets import NETS, GlobalMax
 from augkit.training import Recipe, train
 
 SMALL = {"flip": False, "batch_size": 32, "epochs": 10}
@@ -70,6 +70,14 @@ def test_whitening_makes_its_patterns_equally_loud_and_never_learns(data):
         .flatten(0, 2)
     )
     assert torch.allclose(answers.T @ answers / len(answers), torch.eye(16), atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("images", "classes", "gain"), [(500, 43, 1), (10**6, 2, 2), (10**6, 1000, 10)]
+)
+def test_the_scale_of_the_logits_has_limits(images, classes, gain):
+    (pool := GlobalMax()).fit(images, classes)
+    assert pool(torch.full((1, 1, 2, 2), 8.0)).item() == pytest.approx(math.sqrt(gain))
 
 
 def test_more_images_and_classes_get_larger_logits_which_the_stored_model_keeps(data, tmp_path):
