@@ -43,36 +43,36 @@ class PatchFitness:
         self.examples = examples_by_class(held_out, class_names, count)
         self.images = held_out.images.to(f_t.head.weight.device)
         self.labels = held_out.labels.numpy()
-        self.accuracy: dict[Gene, float] = {}
+        self.matched: dict[Gene, float] = {}
 
     def __call__(self, population: list[Individual]) -> list[float]:
         genes = dict.fromkeys(gene for individual in population for gene in individual.items())
-        new = [gene for gene in genes if gene not in self.accuracy]
-        self.accuracy.update(zip(new, self.patch_accuracy(new), strict=True))
+        new = [gene for gene in genes if gene not in self.matched]
+        self.matched.update(zip(new, self.share_matched(new), strict=True))
         return [fmean(map(self.worth, one.items())) for one in population]
 
     def worth(self, gene: Gene) -> float:
         """Some classes are hard with any partner, so by default only the extra error counts."""
         if self.fitter != "together":  # "easier" and "confused" both count matches
-            return 1 - self.accuracy[gene] if self.fitter == "harder" else self.accuracy[gene]
+            return 1 - self.matched[gene] if self.fitter == "harder" else self.matched[gene]
         (a, b), share = gene[0], fmean(cell for row in gene[1] for cell in row)
-        return share * self.alone[a] + (1 - share) * self.alone[b] - self.accuracy[gene]
+        return share * self.alone[a] + (1 - share) * self.alone[b] - self.matched[gene]
 
     @cached_property
     def alone(self) -> list[float]:
         """Each class's patch accuracy on those same images, unmixed."""
         whole = ((1,) * self.f_t.grid,) * self.f_t.grid
-        return self.patch_accuracy([((c, c), whole) for c in range(self.examples.shape[1])])
+        return self.share_matched([((c, c), whole) for c in range(self.examples.shape[1])])
 
     @torch.no_grad()
-    def patch_accuracy(self, genes: list[Gene]) -> list[float]:
+    def share_matched(self, genes: list[Gene]) -> list[float]:
         """For each gene, the share of patches that f_T gets right in mixes of held-out images.
 
         For "confused" the two labels trade places, so it counts patches taken for the partner.
         """
         device, count = self.images.device, self.examples.shape[-1]
         size = max(1, evaluation_batch(self.f_t, self.images) // count)
-        accuracy = torch.empty(len(genes), device=device)
+        shares = torch.empty(len(genes), device=device)
         broken = torch.tensor(False, device=device)
         for start in range(0, len(genes), size):
             batch = genes[start : start + size]
@@ -86,7 +86,7 @@ class PatchFitness:
             if self.fitter == "confused":
                 plan = plan._replace(masks=~plan.masks)
             right = patch_logits.argmax(1) == patch_labels(plan, self.labels).to(device)
-            accuracy[start : start + n] = right.reshape(len(batch), -1)[:n].float().mean(1)
+            shares[start : start + n] = right.reshape(len(batch), -1)[:n].float().mean(1)
         if broken:  # its answers would still have an argmax, and so a fitness
             raise ValueError("f_T diverged (its outputs are NaN); lower `child_lr`")
-        return accuracy.tolist()
+        return shares.tolist()

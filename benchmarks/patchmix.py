@@ -53,10 +53,10 @@ def genetic_row(data: object, device: str, **sizes: int) -> list[str]:
     genes = [gene for one in last for gene in one.items()]
     with one_thread():
         start = time.perf_counter()
-        fitness.patch_accuracy(genes[:5000])
+        fitness.share_matched(genes[:5000])
     each = (time.perf_counter() - start) / len(genes[:5000])
     afresh = each * len(genes) * child.settings.generations
-    shown = [len(names), child.settings.generations, f"{len(fitness.accuracy):,}", f"{ours:.0f} s"]
+    shown = [len(names), child.settings.generations, f"{len(fitness.matched):,}", f"{ours:.0f} s"]
     return [*shown, f"{afresh:,.0f} s", f"{afresh / ours:.0f}×", f"{peak:,.0f} MB"]
 
 
