@@ -171,7 +171,7 @@ def choice(npz):
 
 def predicting(folder):
     rows = {}
-    augkit.train(folder, RUNS / "fast", preset="smoke")  # so cheap that decoding takes the time
+    augkit.train(folder, RUNS / "fast", preset="smoke", model="fast")  # decoding takes the time
     for name, count in [("search", 1000), ("resnet", 1000), ("fast", 1000), ("fast", 10_000)]:
         with tempfile.TemporaryDirectory() as root:
             (Path(root) / "new").mkdir()

@@ -38,6 +38,7 @@ Case = tuple[Call, str, Call | None]  # ours, and the floor's name and call
 SHAPE, CLASSES = (1, 28, 44), 1000
 NAMES = [f"class {n}" for n in range(CLASSES)]
 SMOKE = {"preset": "smoke", "flip": False, "max_train": None, "max_held_out": None}
+SMOKE |= {"model": "fast", "child": "fast"}
 
 
 def noise(count: int, shape: tuple[int, ...] = SHAPE) -> torch.Tensor:

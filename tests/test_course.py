@@ -104,11 +104,11 @@ def test_nbval_finds_the_stored_facts_in_a_notebook_run_alone(path, tmp_path, mo
     assert result["settings"]["preset"] == "smoke"
 
 
-def test_the_sweep_in_the_docs_collects_one_table(tmp_path, monkeypatch):
+def test_the_sweep_in_the_docs_collects_one_table(npz, tmp_path, monkeypatch):
     page = (Path(__file__).parents[1] / "docs" / "course.md").read_text("utf-8")
     (sweep,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     monkeypatch.setenv("AUGKIT_PRESET", "smoke")
     monkeypatch.chdir(tmp_path)
-    exec(sweep, names := {})
+    exec(sweep.replace("parameters = {", f"parameters = {{'data': {npz!r}, "), names := {})
     assert len({x for row in names["table"].values() for x in row}) == 4
     assert (names["result"]["settings"]["grid"], names["result"]["settings"]["seed"]) == (4, 1)

@@ -31,7 +31,12 @@ def readers_folder(tmp_path, monkeypatch, arrays):
     monkeypatch.setattr(
         augkit.Settings, "of", lambda *_, **given: of(**given | {"preset": "smoke"})
     )
-    monkeypatch.setattr(timm, "create_model", lambda name, *_, **rest: create(name, **rest))
+
+    def tiny(name, *_, **rest):
+        assert timm.is_model(name)
+        return create("test_resnet", **rest)
+
+    monkeypatch.setattr(timm, "create_model", tiny)
     yield
     augkit.ops.OPS.pop("Darken", None)
 

@@ -117,6 +117,7 @@ def test_the_paper_preset_runs_on_the_papers_datasets(
     short = {"preset": "paper", "flip": False, "seeds": 1, "verdict": False, "max_held_out": 4}
     short |= {"max_steps": 1, "child_max_steps": 1, "batch_size": 2, "child_batch_size": 2}
     few = {"candidates": 2, "rescores": 0, "population": 2, "generations": 1, "fitness_images": 1}
+    few |= {"deliver": "none"}
     policy = augkit.search(name, tmp_path / "search", **short, **few).policy
     guide = augkit.evolve(name, tmp_path / "evolve", **short, **few).guide
     assert (policy.size, policy.cutout) == ((side, side), 0.5)

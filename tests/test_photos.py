@@ -139,7 +139,7 @@ def test_without_a_network_it_says_so_and_goes_on(photos, tmp_path, monkeypatch,
 def test_small_images_and_a_set_recipe_download_nothing(photos, tmp_path, monkeypatch, how):
     monkeypatch.setattr(frozen.Trunk, "__init__", lambda *_: pytest.fail("it was downloaded"))
     assert augkit.train(photos, tmp_path, **SMOKE | how)["settings"]["model"] == "fast"
-    assert augkit.Settings.of("smoke").model == "fast"
+    assert augkit.Settings.of("smoke").model == "fast-small"
 
 
 def test_the_bank_prefers_the_op_that_matches_a_shift(photos):

@@ -12,7 +12,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         **{"max_train": 256, "max_held_out": 400, "epochs": 2, "batch_size": 32, "seeds": 1},
         **{"verdict": False, "child_epochs": 2, "child_batch_size": 32, "tune_steps": 2},
         **{"candidates": 8, "round_size": 4, "finalists": 5, "rescores": 1, "race": False},
-        **{"model": "fast", "population": 8, "generations": 3, "fitness_images": 4},
+        **{"model": "fast-small", "child": "fast-small"},
+        **{"population": 8, "generations": 3, "fitness_images": 4},
     },
     "quick": {},
     "gpu": {
