@@ -21,7 +21,7 @@ site: .venv/all.installed
 test: .venv/all.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --num-workers 2
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 kills: .venv/all.installed
