@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -64,21 +65,45 @@ class GlobalMax(nn.Module):
         return F.max_pool2d(x, x.shape[2:]).flatten(1) * self.scale
 
 
-def fast_net(
-    channels: int, classes: int, stride: int, blocks: tuple[tuple[int, int], ...]
-) -> nn.Module:
+class LocalContrast(nn.Module):
+    """Evens out how loud each place is. Whitening makes the edges of a mask or a box very loud."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * (x.square().mean(1, keepdim=True) + 0.3).rsqrt()
+
+
+class Residual(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        return x + super().forward(x)
+
+
+def unit(inputs: int, outputs: int, pooled: bool = False) -> list[nn.Module]:
+    """A convolution that starts by passing its input on, and a batch norm that learns no scale."""
+    layer, norm = Conv3x3(inputs, outputs), nn.BatchNorm2d(outputs, momentum=0.4)
+    nn.init.dirac_(layer.weight.data[:inputs])
+    norm.weight.requires_grad_(False)
+    return [layer, nn.MaxPool2d(2, ceil_mode=True), norm] if pooled else [layer, norm]
+
+
+def fast_net(channels: int, classes: int, blocks: tuple[tuple[int, int], ...]) -> nn.Module:
     """After Keller Jordan's airbench: whitening, then blocks of convolve, pool, convolve."""
-    whitening = Whitening(channels, stride)
+    whitening = Whitening(channels, stride=2)
     layers: list[nn.Module] = [whitening, nn.ReLU(inplace=True)]
     channels = whitening.out_channels
-    for widths in blocks:
-        for width, pooling in zip(widths, ([nn.MaxPool2d(2, ceil_mode=True)], []), strict=True):
-            layer, norm = Conv3x3(channels, width), nn.BatchNorm2d(width, momentum=0.4)
-            nn.init.dirac_(layer.weight.data[:channels])  # it starts by passing its input on
-            norm.weight.requires_grad_(False)
-            layers += [layer, *pooling, norm, nn.ReLU(inplace=True)]
-            channels = width
+    for middle, width in blocks:
+        layers += [*unit(channels, middle, pooled=True), nn.ReLU(inplace=True)]
+        layers += [*unit(middle, channels := width), nn.ReLU(inplace=True)]
     return nn.Sequential(*layers, GlobalMax(), nn.Linear(channels, classes, bias=False))
+
+
+def fast_residual_net(channels: int, classes: int, widths: tuple[int, ...]) -> nn.Module:
+    """The same at full resolution, with two convolutions and a shortcut after each pooling."""
+    whitening = Whitening(channels, stride=1)
+    layers: list[nn.Module] = [whitening, LocalContrast(), nn.ReLU(inplace=True)]
+    for inputs, width in pairwise((whitening.out_channels, *widths)):
+        layers += [*unit(inputs, width, pooled=True), nn.GELU()]
+        layers += [Residual(*unit(width, width), nn.GELU(), *unit(width, width), nn.GELU())]
+    return nn.Sequential(*layers, GlobalMax(), nn.Linear(widths[-1], classes, bias=False))
 
 
 def five_layer_net(channels: int, classes: int, width: int) -> nn.Module:
@@ -122,9 +147,9 @@ def wide_resnet(channels: int, classes: int, depth: int, widen: int) -> nn.Modul
 
 
 NETS: dict[str, Callable[[int, int], nn.Module]] = {
-    "fast-small": partial(fast_net, stride=2, blocks=((24, 32), (48, 64))),
-    "fast": partial(fast_net, stride=2, blocks=((48, 64), (128, 128))),
-    "fast-large": partial(fast_net, stride=1, blocks=((48, 48), (128, 128), (192, 192))),
+    "fast-small": partial(fast_net, blocks=((24, 32), (48, 64))),
+    "fast": partial(fast_net, blocks=((48, 64), (128, 128))),
+    "fast-large": partial(fast_residual_net, widths=(48, 96, 192)),
     "small": partial(five_layer_net, width=16),
     "medium": partial(five_layer_net, width=48),
     "wrn-40-2": partial(wide_resnet, depth=40, widen=2),
