@@ -1,6 +1,6 @@
 """The `fast` nets against `small` and against a stock ResNet-18 loop, each on one core.
 
-    python benchmarks/training.py datasets [--parts fast float32 stock large signs] [--device cuda]
+    python benchmarks/training.py datasets [--parts fast float32 stock signs] [--device cuda]
 
 Validation images choose every schedule and rate, and the test images are only reported. Every time
 is a ratio to the default training of `small`, which is timed in the same run.
@@ -29,7 +29,7 @@ from augkit.evaluation import accuracy
 from augkit.seeding import one_thread
 from augkit.verdicts import format_interval
 
-PARTS = ["fast", "float32", "stock", "large", "signs"]
+PARTS = ["fast", "float32", "stock", "signs"]
 STOCK_BUDGET = 20  # times what `fast` needs for 75 %
 
 
@@ -41,13 +41,13 @@ def timed(work: Callable[[], nn.Module], device: torch.device) -> tuple[nn.Modul
     return model, clock() - start
 
 
-def trained(trainer: Trainer, seed: int, policy: str = "none") -> tuple[nn.Module, float]:
-    return timed(lambda: Method(policy).trained(trainer, seed), trainer.device)
+def trained(trainer: Trainer, seed: int) -> tuple[nn.Module, float]:
+    return timed(lambda: Method().trained(trainer, seed), trainer.device)
 
 
-def measured(trainer: Trainer, seeds: int = 5, policy: str = "none") -> tuple[list[float], float]:
-    trained(trainer.for_steps(3), 0, policy)  # the first call loads kernels
-    runs = [trained(trainer, seed, policy) for seed in range(seeds)]
+def measured(trainer: Trainer, seeds: int = 5) -> tuple[list[float], float]:
+    trained(trainer.for_steps(3), 0)  # the first call loads kernels
+    runs = [trained(trainer, seed) for seed in range(seeds)]
     return [accuracy(model, trainer.data.test) for model, _ in runs], fmean(s for _, s in runs)
 
 
@@ -119,9 +119,6 @@ def cases(folder: str, parts: list[str], device: str) -> Iterator[tuple[str, lis
         short = shortest(fast, 0.75, [12, 16, 20, 28, 40])
         yield f"`fast`, auto, {schedule(short)}", *(found := measured(short))
         yield stock_within(fast, STOCK_BUDGET * found[1])
-    if "large" in parts:
-        large = fast.changed(model="fast-large")
-        yield "`fast-large`, the CIFAR-10 policy", *measured(large, 3, "cifar10")
     if "signs" in parts:
         signs = prepare(f"{folder}/bright-signs.npz", flip=False, device=device)
         for model in ("small", "fast"):

@@ -194,6 +194,7 @@ def test_a_damaged_guide_is_refused_or_usable(key, value):
 
 NETS = {
     "fast": lambda: OUR_MODELS["fast"](3, 5),
+    "fast-large": lambda: OUR_MODELS["fast-large"](3, 5),
     "small": lambda: OUR_MODELS["small"](3, 5),
     "wrn": lambda: OUR_MODELS["wrn-40-2"](3, 5),
     "resnet": lambda: timm.create_model("resnet10t", num_classes=5),
@@ -205,8 +206,7 @@ NETS = {
 
 
 @pytest.mark.parametrize(
-    ("net", "channels"),
-    [("fast", 128), ("small", 64), ("wrn", 128), ("resnet", 256), ("vit", 64), ("swin", 384)],
+    ("net", "channels"), list(zip(NETS, [128, 192, 64, 128, 256, 64, 384], strict=True))
 )
 def test_the_patch_head_fits_any_model_and_l_t_is_the_papers(net, channels):
     images = torch.rand(4, 3, 64, 64)

@@ -72,6 +72,15 @@ def test_whitening_makes_its_patterns_equally_loud_and_never_learns(data):
     assert torch.allclose(answers.T @ answers / len(answers), torch.eye(16), atol=0.05)
 
 
+def test_local_contrast_keeps_a_loud_edge_from_drowning_the_rest(data):
+    model = prepare(data, model="fast-large", device="cpu", flip=False).model()
+    images = data.train.images[:8].clone()
+    images[..., 4:12, 4:12] = 255
+    whitened = model.net[0](model.prepared(images))
+    before, after = (x.square().mean(1).sqrt() for x in (whitened, model.net[1](whitened)))
+    assert before.max() > 2 * before.median() and after.max() < 1.2 * after.median()
+
+
 @pytest.mark.parametrize(
     ("images", "classes", "gain"), [(500, 43, 1), (10**6, 2, 2), (10**6, 1000, 10)]
 )
