@@ -92,7 +92,8 @@ def fast_net(channels: int, classes: int, blocks: tuple[tuple[int, int], ...]) -
     channels = whitening.out_channels
     for middle, width in blocks:
         layers += [*unit(channels, middle, pooled=True), nn.ReLU(inplace=True)]
-        layers += [*unit(middle, channels := width), nn.ReLU(inplace=True)]
+        layers += [*unit(middle, width), nn.ReLU(inplace=True)]
+        channels = width
     return nn.Sequential(*layers, GlobalMax(), nn.Linear(channels, classes, bias=False))
 
 

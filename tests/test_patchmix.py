@@ -206,7 +206,11 @@ NETS = {
 
 
 @pytest.mark.parametrize(
-    ("net", "channels"), list(zip(NETS, [128, 192, 64, 128, 256, 64, 384], strict=True))
+    ("net", "channels"),
+    [
+        *[("fast", 128), ("fast-large", 192), ("small", 64), ("wrn", 128)],
+        *[("resnet", 256), ("vit", 64), ("swin", 384)],
+    ],
 )
 def test_the_patch_head_fits_any_model_and_l_t_is_the_papers(net, channels):
     images = torch.rand(4, 3, 64, 64)
