@@ -81,7 +81,7 @@ def own_net(classes):
     return nn.Sequential(*layers, nn.Linear(8, classes))
 
 
-@pytest.mark.parametrize("model", [own_net, "resnet10t"])
+@pytest.mark.parametrize("model", [own_net, "test_resnet"])
 def test_the_users_model_trains_with_patchmix(data, tmp_path, model):
     result = augkit.train(data, tmp_path, model=model, mix="patchmix", epochs=15, lr=0.05, **SMOKE)
     assert result["test_accuracy"][0] > 0.6
@@ -298,6 +298,7 @@ def test_any_value_is_refused_by_name_or_survives_storing(name, value):
             "torch",
         ),
         ("import augkit; augkit.AutoAugment, augkit.PatchMix", "matplotlib papermill ray timm"),
+        ("import augkit; augkit.search", "scipy.stats papermill ray timm"),
     ],
 )
 def test_heavy_libraries_load_only_when_needed(code, absent):

@@ -44,7 +44,7 @@ def test_it_refuses_what_a_gpu_refuses(mistake):
         ("search", {"reward": "scratch", "child": "small", "candidates": 2, "flip": False}),
         ("evolve", {"verdict": True, "flip": True}),
         ("train", {"precision": "float16", "policy": "rand", "mix": "patchmix"}),
-        ("train", {"model": "resnet10t", "optimizer": "adamw", "mix": "cutmix", "flip": False}),
+        ("train", {"model": "test_resnet", "optimizer": "adamw", "mix": "cutmix", "flip": False}),
         ("compare", {"methods": {"a": augkit.Method("svhn", "mixup")}, "model": "fast-large"}),
     ],
 )

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from scipy.stats import binomtest
 
 from augkit._run.checkpoints import save_state
 from augkit._run.experiments import WEIGHTS, run_tasks
@@ -43,6 +42,8 @@ def deliver(trainer: Trainer, method: Method, title: str, out: Path) -> dict[str
 
 
 def tested(logits: torch.Tensor, labels: torch.Tensor) -> dict[str, Any]:
+    from scipy.stats import binomtest  # it takes a second, which most commands can save
+
     sure, named = logits.softmax(1).max(1)
     right = named == labels
     worst = [n for n in sure.argsort(descending=True).tolist() if not right[n]][:MOST_MISTAKES]
