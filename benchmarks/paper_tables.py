@@ -14,7 +14,6 @@ ERRORS = [
         "wrn-cutout large-cutout large-cutout-90 cifar10-cutout-40",
     ),
     ("Reduced CIFAR-10, found policy alone", "", "large-alone-90 cifar10-found"),
-    ("Reduced CIFAR-10, the paper's policy alone", "", "large-published-90"),
     ("Reduced CIFAR-10, found policy and Cutout", "14.13", "wrn-found large-found large-found-90"),
     ("Reduced CIFAR-10, Guided PatchMix", "", "large-guided-90"),
     ("Full CIFAR-10, no policy", "3.87", "full-none full-none-14"),
