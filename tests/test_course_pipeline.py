@@ -25,7 +25,7 @@ result = {"notebook": number, "findings": [f"<b>seed {seed}"]}
 
 
 @pytest.fixture
-def course(tmp_path, monkeypatch):
+def course(tmp_path, monkeypatch, arrays):
     def write(number, last="pass"):
         parameters = "preset = 0\ndata = 0\nseed = 0\nout = 0\noverrides = 0"
         cells = [
@@ -39,6 +39,7 @@ def course(tmp_path, monkeypatch):
         nbformat.write(notebook, tmp_path / f"{number}-lesson.ipynb")
 
     monkeypatch.setattr(pipeline, "notebooks", lambda: sorted(tmp_path.glob("*.ipynb")))
+    monkeypatch.setattr("augkit._data.loading.drawn_signs", lambda: arrays)
     write("00"), write("01")
     return write
 

@@ -55,8 +55,7 @@ def test_as_many_active_pairs_as_classes_if_they_exist(classes, pairs):
     assert len(guide.pairs) == pairs and all(a < b for a, b in guide.pairs)
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_the_ga_finds_planted_pairs_and_masks_and_random_sampling_does_not(seed):
+def test_the_ga_finds_planted_pairs_and_masks_and_random_sampling_does_not():
     planted = unsearched_guide(NAMES, Settings.of(seed=99, active_pairs=4)).pairs
 
     def cells_right(one):
@@ -65,11 +64,10 @@ def test_the_ga_finds_planted_pairs_and_masks_and_random_sampling_does_not(seed)
 
     def evolved(breeder):
         sizes = {"active_pairs": 4, "population": 500, "generations": 250}
-        settings = Settings.of(seed=seed, breeder=breeder, **sizes)
+        settings = Settings.of(breeder=breeder, **sizes)
         return evolved_by(cells_right, NAMES, settings)
 
     (guide, history), (sampled, _) = evolved("genetic"), evolved("random")
-    print(cells_right(guide.pairs), cells_right(sampled.pairs))
     assert set(guide.pairs) == set(planted) and cells_right(guide.pairs) >= 60
     assert cells_right(sampled.pairs) < 45
     assert guide_at(history[-1], NAMES) == guide

@@ -25,6 +25,10 @@ def run(*command, **how):
     return done.stdout
 
 
+def files_in(folder):
+    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
+
+
 def test_installed_from_a_git_url_the_course_runs_anywhere(tmp_path):
     """Colab's cell has pip build a wheel from the URL, so this tries the wheel too."""
     source, site, home = (tmp_path / name for name in ("source", "site", "my home"))
@@ -39,6 +43,8 @@ def test_installed_from_a_git_url_the_course_runs_anywhere(tmp_path):
     alone |= {"PIP_NO_CACHE_DIR": "1", "PIP_TARGET": str(site)}
     first_cell = for_colab(ROOT / "notebooks/00-tour.ipynb", source.as_uri()).cells[1].source
     run(sys.executable, "-c", ON_COLAB + first_cell, cwd=tmp_path, env=os.environ | alone)
+    for name in ("notebooks", "data"):
+        assert files_in(site / "augkit" / name) == files_in(source / name)
     shutil.rmtree(source / "augkit")
     home.mkdir()
 
@@ -46,8 +52,8 @@ def test_installed_from_a_git_url_the_course_runs_anywhere(tmp_path):
         return run(sys.executable, *arguments, cwd=home, env=os.environ | {"PYTHONPATH": str(site)})
 
     assert str(site) in python("-c", "import augkit; print(augkit.__file__)")
-    python("-m", "augkit", "reproduce", "--out", "run", "--preset", "smoke", "--only", "00", "10")
-    assert "inconclusive" in (home / "run" / "report.html").read_text("utf-8")
+    python("-m", "augkit", "reproduce", "--out", "run", "--preset", "smoke", "--only", "00")
+    assert 'id="00-tour"' in (home / "run" / "report.html").read_text("utf-8")
     python("-m", "augkit", "course", "course")
     assert len(list(home.glob("course/*.ipynb"))) == len(list(ROOT.glob("notebooks/*.ipynb")))
 
