@@ -15,6 +15,7 @@ import torch
 from record import write
 from trainings import Training, outcomes
 
+from augkit._run.presets import THIRDS
 from augkit.course.claims import claims
 
 TUNING_SEED = 100  # no row uses it
@@ -50,7 +51,8 @@ class Row:
 
 
 ROWS: dict[str, Row] = {}
-STUDIED = ("cifar10-none", "cifar10-patchmix", "cifar10-guided")  # for features and robustness
+# The rows whose features and robustness are measured too.
+STUDIED = ("cifar10-none", "cifar10-patchmix", "cifar10-guided", "cifar10-thirds")
 
 
 def add(
@@ -87,19 +89,19 @@ add("cifar10-patchmix-40", mix="patchmix", seeds=1, epochs=40)
 add("cifar10-grid2", mix="patchmix", seeds=8, grid=2)
 add("cifar10-grid8", mix="patchmix", grid=8)
 add("cifar10-plain", mix="patchmix", patch_weight=0)
-add("cifar10-guided", mix=GUIDE, seeds=8)
-AS_RANDOM = {"clean_share": 0.5, "guided_share": 0.25, "guided_patch_weight": 0.5}
-add("cifar10-guided-half", mix=GUIDE, seeds=5, **AS_RANDOM)
-add("cifar10-both", FOUND, GUIDE)
+add("cifar10-guided", mix=GUIDE, seeds=5)
+add("cifar10-thirds", mix=GUIDE, seeds=8, **THIRDS)
+add("cifar10-both", FOUND, GUIDE, **THIRDS)
 add("hundred-none", seeds=2)
 add("hundred-guided", mix="cifar100-evolve", seeds=2)
-add("hundred-confused", mix="cifar100-confused", seeds=2)
+add("hundred-thirds", mix="cifar100-evolve", seeds=2, **THIRDS)
+add("hundred-confused", mix="cifar100-confused", seeds=2, **THIRDS)
 add("large-none-90", seeds=1, epochs=90)
 add("large-cutout-90", seeds=1, epochs=90, cutout=0.5)
 add("large-alone-90", FOUND, seeds=1, epochs=90)
 add("large-found-90", FOUND, seeds=1, epochs=90, cutout=0.5)
 add("large-published-90", "cifar10", seeds=1, epochs=90)
-add("large-guided-90", mix=GUIDE, seeds=1, epochs=90)
+add("large-thirds-90", mix=GUIDE, seeds=1, epochs=90, **THIRDS)
 add("full-none-14", seeds=1, epochs=14, lr=0.07)
 add("full-found-14", FOUND, seeds=1, epochs=14, lr=0.07)
 # The rest take days on two cores. Tuning chooses their schedules.

@@ -6,6 +6,8 @@ from typing import Any
 FAST = {"auto": 40, "fast-small": 40, "fast": 40, "fast-large": 90}
 FEWEST_FAST_STEPS = 800  # a small dataset needs more epochs than that to be fitted
 MIXING_TIMES = 4  # mixed images take longer to fit, so on a short schedule they do harm
+# Step 5 as we read the paper. The `fast` nets underfit on it, so they mix as in step 1.
+THIRDS = {"clean_share": 1 / 3, "guided_share": 1 / 3, "guided_patch_weight": 0.0}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "smoke": {
@@ -28,6 +30,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         **{"candidates": 15_000, "round_size": 100, "finalists": 25, "rescores": 2},
         **{"ppo_lr": 3.5e-4, "entropy_weight": 1e-5, "normalise_advantages": False},
         **{"mixed_share": 1.0, "population": 500, "generations": 250},
+        **THIRDS,
     },
 }
 SGD = {"optimizer": "sgd", "lr": 0.1, "weight_decay": 2e-3, "label_smoothing": 0.0}
@@ -47,7 +50,7 @@ def defaults(asked: dict[str, Any]) -> dict[str, Any]:
     model, pretrained = given.get("model", "fast"), given.get("pretrained")
     muon = model in FAST and not pretrained
     if given.get("optimizer", "muon" if muon else "sgd") != "muon":
-        values |= SGD | SGD_AT.get(preset, {}) | (FINE_TUNING if pretrained else {})
+        values |= SGD | THIRDS | SGD_AT.get(preset, {}) | (FINE_TUNING if pretrained else {})
     if pretrained and given.get("child", "fast") in ("fast", "fast-small"):
         values["reward"] = "bank"
     if pretrained and given.get("learns") == "head":

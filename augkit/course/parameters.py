@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Json, ValidationError
 
 from augkit._data.drawn import DRAWN
 from augkit._data.hub import NAMED
+from augkit._run.presets import THIRDS
 from augkit._run.settings import LOADING, Settings
 
 # What `quick` means in the course, where a cell should end within a minute.
@@ -74,7 +75,7 @@ class Parameters(BaseModel):
             on_data: dict = SMALL_NET | ON_DRAWN | ON_DRAWN_SEARCH if name == DRAWN else {}
             short = SHORT | (ON_NAMED if name in NAMED else on_data)
         ours = {"preset": self.preset, "seed": self.seed, "ops": "all", "deliver": "none"}
-        return ours | self.not_overridden(short) | self.overrides
+        return ours | THIRDS | self.not_overridden(short) | self.overrides
 
     def not_overridden(self, limits: Mapping[str, Any]) -> dict[str, Any]:
         """A reader who names epochs wants them all."""
