@@ -15,7 +15,7 @@ from torch import nn
 
 import augkit
 from augkit import Settings
-from augkit._run import commands, estimates, lanes, preparing
+from augkit._run import commands, estimates, evolution, lanes, preparing
 from augkit._run.cli import main
 from augkit._run.presets import FAST, PRESETS
 from augkit.evaluation import accuracy
@@ -67,6 +67,19 @@ def test_mixing_gets_a_longer_schedule_unless_one_is_named(data, tmp_path, monke
     assert steps(augkit.evolve, population=2, generations=1, verdict=False) == 4 * usual
     assert steps(augkit.train, mix="patchmix", epochs=1) == usual
     assert steps(augkit.train, mix="patchmix", max_steps=usual + 1) == usual + 1
+
+
+@pytest.mark.parametrize(
+    ("model", "share", "headed"), [("fast", 1 / 2, True), ("small", 2 / 3, False)]
+)
+def test_only_a_fast_net_mixes_with_a_guide_as_it_does_without(data, model, share, headed):
+    trainer = preparing.prepare(data, model=model, **SMOKE)
+    guide = evolution.unsearched_guide(data.class_names, trainer.settings)
+    _, how = evolution.patchmix_training(trainer, trainer.model(), 0, guide)
+    indices = torch.arange(96)
+    batch = how["mix"](data.train.images.__getitem__, indices, torch.Generator().manual_seed(0))
+    mixed = (batch.images != data.train.images[indices]).flatten(1).any(1)
+    assert mixed.float().mean() == pytest.approx(share, abs=0.03) and ("loss" in how) == headed
 
 
 def test_the_saved_model_can_be_the_first_seeds(data, tmp_path):
