@@ -5,6 +5,12 @@ import torch
 import augkit
 
 
+def pytest_collection_modifyitems(items):
+    """The longest tests go first, so that neither worker ends up waiting for one."""
+    longest = ("test_course", "test_install", "test_jupyterlab", "test_ray")
+    items.sort(key=lambda item: item.path.stem not in longest)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a real GPU")
