@@ -5,6 +5,7 @@ DATA ?= signs-drawn
 OUT ?= runs/course
 REPOSITORY ?=
 BIN := .venv/bin
+INSTALL ?= $(BIN)/pip install
 
 .PHONY: reproduce lab site test kills
 
@@ -31,9 +32,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/plain.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --editable .
+	$(INSTALL) --editable .
 	touch $@
 
 .venv/all.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --editable ".[lab,hub,ray,site,test]"
+	$(INSTALL) --editable ".[lab,hub,ray,site,test]"
 	touch $@ .venv/plain.installed

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from forking import ForkedKernel
 from refresh import COLAB_CELL, folded
 
 import augkit
@@ -17,6 +18,12 @@ NOTEBOOKS = pipeline.notebooks()
 DRAW_ONCE = """import functools, augkit._data.loading as loading
 loading.drawn_signs = functools.cache(loading.drawn_signs)"""
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+@pytest.fixture(autouse=True)
+def forked_kernels(monkeypatch):
+    """Each notebook still gets a process of its own. test_install.py starts one the usual way."""
+    monkeypatch.setattr("jupyter_client.provisioning.local_provisioner.launch_kernel", ForkedKernel)
 
 
 def tagged(notebook, tag):
@@ -102,12 +109,16 @@ def test_nbval_finds_the_stored_facts_in_each_notebook_run_alone(tmp_path, monke
         (folder := tmp_path / path.stem).mkdir()
         afresh = f"import os; os.chdir({str(folder)!r})\n%reset -f"
         joined.cells += [nbformat.v4.new_code_cell(afresh), *nbformat.read(path, 4).cells]
+    wrong = nbformat.v4.new_code_cell("print(1 + 1)", metadata={"tags": ["nbval-check-output"]})
+    wrong.outputs = [nbformat.v4.new_output("stream", text="a wrong fact")]
+    wrong.execution_count = 1
+    joined.cells.append(wrong)  # the run must get this far, and fail here
     for number, cell in enumerate(joined.cells):
         cell.id = str(number)
     nbformat.write(joined, tmp_path / "joined.ipynb")
     command = [sys.executable, "-m", "pytest", "-x", "--nbval-lax", "--nbval-current-env"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout[-3000:]
+    assert run.returncode == 1 and "a wrong fact" in run.stdout, run.stdout[-3000:]
     for path in NOTEBOOKS:
         result = tmp_path / path.stem / "runs/course" / path.name[:2] / "result.json"
         assert json.loads(result.read_bytes())["settings"]["preset"] == "smoke"

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import multiprocessing
 import os
 import random
 import shutil
@@ -14,6 +13,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from forking import forked
 
 import augkit
 from augkit._run import checkpoints, cli, commands
@@ -42,11 +42,8 @@ def run(command, npz, out):
 
 def start(command, npz, out):
     """A new process, which is at work in `out` by the time this returns."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["augkit._run.commands", "torch._dynamo", "pytest"])
     before = {path: path.stat().st_mtime_ns for path in out.glob("**/*")}
-    process = context.Process(target=run, args=(command, npz, out))
-    process.start()
+    process = forked(run, command, npz, out)
     while process.is_alive() and not set(out.glob("state/*")) - set(before):
         time.sleep(0.005)
     return process

@@ -29,7 +29,7 @@ def files_in(folder):
     return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
 
 
-def test_installed_from_a_git_url_the_course_runs_anywhere(tmp_path):
+def test_installed_from_a_git_url_the_course_runs_anywhere(npz, tmp_path):
     """Colab's cell has pip build a wheel from the URL, so this tries the wheel too."""
     source, site, home = (tmp_path / name for name in ("source", "site", "my home"))
     for name in ("augkit", "notebooks", "data"):
@@ -52,7 +52,7 @@ def test_installed_from_a_git_url_the_course_runs_anywhere(tmp_path):
         return run(sys.executable, *arguments, cwd=home, env=os.environ | {"PYTHONPATH": str(site)})
 
     assert str(site) in python("-c", "import augkit; print(augkit.__file__)")
-    python("-m", "augkit", "reproduce", "--out", "run", "--preset", "smoke", "--only", "00")
+    python("-m", "augkit", "reproduce", "--out=run", "--preset=smoke", "--only=00", f"--data={npz}")
     assert 'id="00-tour"' in (home / "run" / "report.html").read_text("utf-8")
     python("-m", "augkit", "course", "course")
     assert len(list(home.glob("course/*.ipynb"))) == len(list(ROOT.glob("notebooks/*.ipynb")))
