@@ -105,7 +105,6 @@ add("large-thirds-90", mix=GUIDE, seeds=1, epochs=90, **THIRDS)
 add("large-none-240", seeds=1, epochs=240)
 add("large-cutout-240", seeds=1, epochs=240, cutout=0.5)
 add("large-found-240", FOUND, seeds=1, epochs=240, cutout=0.5)
-add("large-guided-240", mix=GUIDE, seeds=1, epochs=240)
 add("full-none-14", seeds=1, epochs=14, lr=0.07)
 add("full-found-14", FOUND, seeds=1, epochs=14, lr=0.07)
 # The rest take days on two cores. Tuning chooses their schedules.
