@@ -1,5 +1,7 @@
 """The tables of docs/results.md that set our records beside the papers."""
 
+from statistics import fmean
+
 from timing import markdown
 
 from augkit.course.claims import by_seed, claims, lead, record
@@ -7,16 +9,17 @@ from augkit.verdicts import format_difference, format_interval
 
 # A case, the paper's test error with WRN-28-10, and our records of that case.
 ERRORS = [
-    ("Reduced CIFAR-10, no policy", "18.84", "wrn-none large-none large-none-90 cifar10-none"),
+    ("Reduced CIFAR-10, no policy", "18.84", "wrn-none large-none large-none-90 large-none-240"),
     (
         "Reduced CIFAR-10, Cutout",
         "16.50",
-        "wrn-cutout large-cutout large-cutout-90 cifar10-cutout-40",
+        "wrn-cutout large-cutout large-cutout-90 large-cutout-240",
     ),
-    ("Reduced CIFAR-10, found policy alone", "", "large-alone-90 cifar10-found"),
-    ("Reduced CIFAR-10, found policy and Cutout", "14.13", "wrn-found large-found large-found-90"),
-    ("Reduced CIFAR-10, the paper's policy alone", "", "large-published-90"),
-    ("Reduced CIFAR-10, Guided PatchMix in thirds", "", "large-thirds-90"),
+    (
+        "Reduced CIFAR-10, found policy and Cutout",
+        "14.13",
+        "wrn-found large-found large-found-90 large-found-240",
+    ),
     ("Full CIFAR-10, no policy", "3.87", "full-none full-none-14"),
     ("Full CIFAR-10, found policy", "2.68", "full-found full-found-14"),
     ("Reduced SVHN, no policy", "13.21", "svhn-none"),
@@ -43,12 +46,21 @@ def conditions(name: str) -> str:
     return f"`{run['settings']['model']}`, {sizes} ({len(run['seeds'])})"
 
 
+def best_schedules(names: list[str]) -> list[str]:
+    """For each net, the record that validates best. Without validation images, the longest."""
+    ranked = sorted(
+        filter(record, names),
+        key=lambda x: (fmean(by_seed(f"{x}:val_accuracy") or [0]), record(x)["steps"]),
+    )
+    return list({record(name)["settings"]["model"]: name for name in ranked}.values())
+
+
 def papers() -> str:
     rows = []
     for case, paper, names in ERRORS:
         ours = [
             [format_interval([1 - x for x in by_seed(name)]), conditions(name)]
-            for name in filter(record, names.split())
+            for name in best_schedules(names.split())
         ]
         rows += [[case, paper, *cells] for cells in ours or [["not run", ""]]]
     for case, paper, groups in GAINS:
